@@ -1,0 +1,89 @@
+"""The speed workloads, and how a steady rate is read from a run. Shared with the peers' venv."""
+
+from dataclasses import dataclass
+from typing import Any
+
+# The first fifth of a run holds start-up, compilation and replay warm-up.
+STEADY_FROM = 0.2
+SCORE_EPISODES = 20
+SCORE_SEED = 10_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    algo: str
+    env: str
+    steps: int
+    options: dict[str, Any]
+    targets: dict[str, float]  # backend -> ratio to reach over the faster peer
+
+
+WORKLOADS = {
+    "ppo-cartpole": Workload(
+        "ppo",
+        "CartPole-v1",
+        500_000,
+        {
+            "n_envs": 8,
+            "n_steps": 128,
+            "batch_size": 256,
+            "n_epochs": 4,
+            "learning_rate": 1e-3,
+            "net_arch": [64, 64],
+        },
+        {"compiled": 12, "host": 2.5},
+    ),
+    "dqn-cartpole": Workload(
+        "dqn",
+        "CartPole-v1",
+        100_000,
+        {
+            "n_envs": 1,
+            "batch_size": 64,
+            "train_freq": 4,
+            "gradient_steps": 1,
+            "learning_starts": 1000,
+            "buffer_size": 100_000,
+            "learning_rate": 1e-3,
+            "target_update_interval": 500,
+            "net_arch": [64, 64],
+        },
+        {"compiled": 15, "host": 3},
+    ),
+    "sac-pendulum": Workload(
+        "sac",
+        "Pendulum-v1",
+        10_000,
+        {
+            "n_envs": 1,
+            "batch_size": 256,
+            "train_freq": 1,
+            "gradient_steps": 1,
+            "learning_starts": 100,
+            "learning_rate": 1e-3,
+            "net_arch": [256, 256],
+        },
+        {"compiled": 1.6},
+    ),
+    "ppo-hopper": Workload(
+        "ppo",
+        "Hopper-v5",
+        200_000,
+        {
+            "n_envs": 8,
+            "n_steps": 256,
+            "batch_size": 64,
+            "n_epochs": 10,
+            "learning_rate": 3e-4,
+            "net_arch": [64, 64],
+        },
+        {"host": 1.2},
+    ),
+}
+
+
+def steady_rate(marks: list[tuple[int, float]]) -> float:
+    """Steps a second, from (steps, time) marks that each fall between two iterations."""
+    last_steps, last_time = marks[-1]
+    first_steps, first_time = next(m for m in marks if m[0] >= STEADY_FROM * last_steps)
+    return (last_steps - first_steps) / (last_time - first_time)

@@ -1,0 +1,31 @@
+"""An actor and a state-value critic, with or without memory, for any kind of action."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from canter.maths.branches import Branches, FlatMask, legal_by_branch
+from canter.maths.distributions import Categorical, Gaussian
+from canter.nets.memory import Memory
+from canter.nets.network import Network, Outputs
+
+
+class Memories(NamedTuple):
+    actor: Memory | None
+    critic: Memory | None
+
+
+class ActorCritic(eqx.Module):
+    actor: Network
+    critic: Network
+    log_std: Float[Array, " action_size"] | None  # the same in every state
+    branches: Branches = eqx.field(static=True)
+
+    def policy(self, outputs: Outputs, mask: FlatMask) -> Categorical | Gaussian:
+        """The distribution that the actor's outputs stand for."""
+        if self.log_std is not None:
+            return Gaussian(outputs, jnp.broadcast_to(self.log_std, outputs.shape))
+        logits = outputs.reshape(*outputs.shape[:-1], len(self.branches), -1)
+        return Categorical.masked(logits, legal_by_branch(self.branches, mask))

@@ -1,0 +1,78 @@
+"""Deep Q-learning: Mnih et al. 2015, "Human-level control through deep reinforcement learning".
+
+With double Q (van Hasselt et al. 2016) and dueling (Wang et al. 2016) as options. An action of
+several parts is one joint choice, with one output for each combination.
+"""
+
+import math
+from typing import ClassVar, final
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from canter.algos.value.learner import QLearner
+from canter.core.agent import About
+from canter.core.errors import EnvError
+from canter.core.experience import Obs
+from canter.core.options import Positive
+from canter.core.spec import Spec
+from canter.maths.branches import Branches, legal_joint, to_joint
+from canter.maths.choices import chosen
+from canter.maths.losses import huber, q_learning_target
+from canter.maths.returns import Transition
+from canter.nets.network import Network
+
+MOST_JOINT_ACTIONS = 4096
+
+
+class QModel(eqx.Module):
+    q: Network
+    branches: Branches = eqx.field(static=True)
+
+
+@final
+class DQN(QLearner):
+    about: ClassVar = About(
+        "dqn", "value", "Mnih et al. 2015", ("discrete", "multi_discrete", "multi_binary")
+    )
+
+    double_q: bool = True
+    """Choose the next action with the online network, and value it with the target network."""
+    dueling: bool = False
+    """Learn a state value and advantages, and add them."""
+    huber_delta: Positive | None = 1.0
+    """The error beyond which the loss is linear, or None for the squared error."""
+
+    def check(self, spec: Spec) -> None:
+        if len(spec.branches) > 1 and math.prod(spec.branches) > MOST_JOINT_ACTIONS:
+            raise EnvError(
+                f"dqn needs an output for each combination in {spec.action_space}, and takes at "
+                f"most {MOST_JOINT_ACTIONS}. ppo chooses each part separately."
+            )
+
+    def build(self, spec: Spec, key: PRNGKeyArray) -> QModel:
+        outputs = math.prod(spec.branches) + self.dueling
+        q = Network(
+            spec.observation_space, self.net_arch, outputs, key, activation=self.activation_fn
+        )
+        return QModel(q, spec.branches)
+
+    def q_values(self, model: QModel, obs: Obs) -> Float[Array, "batch actions"]:
+        outputs = model.q(obs.value)
+        if not self.dueling:
+            return outputs
+        value, advantages = outputs[..., :1], outputs[..., 1:]
+        return value + advantages - advantages.mean(-1, keepdims=True)
+
+    def losses(
+        self, model: QModel, target: QModel, batch: Transition, key: PRNGKeyArray
+    ) -> tuple[Float[Array, " batch"], Float[Array, " batch"]]:
+        next_q = self.q_values(target, batch.next_obs)
+        to_choose = self.q_values(model, batch.next_obs) if self.double_q else next_q
+        next_legal = legal_joint(model.branches, batch.next_obs.mask)
+        y = q_learning_target(batch.reward, batch.discount, next_q, to_choose, next_legal)
+        q = chosen(self.q_values(model, batch.obs), to_joint(model.branches, batch.action))
+        error = jax.lax.stop_gradient(y) - q
+        return huber(error, self.huber_delta), jnp.abs(error)

@@ -1,0 +1,98 @@
+"""The learner of the value family: ε-greedy acting, replay and a target network.
+
+A member gives its network, the action values that follow from it, and its loss.
+"""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from canter.algos.off_policy import OffPolicy
+from canter.core.agent import Decision, Phase, Update
+from canter.core.experience import Obs, Window
+from canter.core.options import Positive, Share, Size
+from canter.core.schedule import Clock, ScheduledAmount, ScheduledShare, constant, linear
+from canter.maths.branches import from_joint, legal_joint
+from canter.maths.choices import chosen, epsilon_greedy, greedy
+from canter.maths.returns import Transition, n_step
+from canter.nets.adam import Adam
+from canter.nets.network import Activation
+
+
+class QState(NamedTuple):
+    model: Any
+    target: Any
+    optimizer: Adam
+
+
+class QLearner(OffPolicy):
+    acting_options: ClassVar = ("epsilon",)
+
+    buffer_size: Size = 100_000
+    batch_size: Size = 64
+    train_freq: Size | Literal["episode"] = 4
+    learning_rate: ScheduledAmount = constant(1e-3)
+    """Adam's step size."""
+    epsilon: ScheduledShare = linear(1.0, 0.05, fraction=0.2)
+    """The chance of a random legal action while exploring."""
+    target_update_interval: Size = 500
+    """Environment steps between updates of the target network."""
+    tau: Share = 1.0
+    """How far the target network moves at each update; 1 copies."""
+    max_grad_norm: Positive | None = 10.0
+    """Longest gradient allowed, or None for no limit."""
+    net_arch: tuple[Size, ...] = (64, 64)
+    """Widths of the hidden layers."""
+    activation_fn: Activation = "relu"
+    """Nonlinearity of the hidden layers."""
+
+    @abstractmethod
+    def q_values(self, model: Any, obs: Obs) -> Float[Array, "batch actions"]:
+        """The value of every joint action. The model's `branches` say how they are numbered."""
+
+    @abstractmethod
+    def losses(
+        self, model: Any, target: Any, batch: Transition, key: PRNGKeyArray
+    ) -> tuple[Float[Array, " batch"], Float[Array, " batch"]]:
+        """The loss of each transition, and its new priority."""
+
+    def init(self, model: Any) -> QState:
+        return QState(model, model, Adam.of(model))
+
+    def act(
+        self, model: Any, memory: None, obs: Obs, key: PRNGKeyArray, clock: Clock, *, explore: bool
+    ) -> Decision:
+        q, legal = self.q_values(model, obs), legal_joint(model.branches, obs.mask)
+        epsilon = jnp.where(clock.steps < self.learning_starts, 1.0, self.epsilon(clock))
+        choice = epsilon_greedy(key, q, epsilon, legal) if explore else greedy(q, legal)
+        return Decision(from_joint(model.branches, choice))
+
+    def value(self, model: Any, memory: None, obs: Obs) -> Float[Array, " batch"]:
+        q = self.q_values(model, obs)
+        return chosen(q, greedy(q, legal_joint(model.branches, obs.mask)))
+
+    def phases(self) -> tuple[Phase, ...]:
+        interval = self.target_update_interval
+        move_target = Phase("target", self._move_target, None, every=interval, gradient_steps=0)
+        return move_target, self.replay_phase(self._learn)
+
+    def _move_target(self, state: QState, batch: None, key: PRNGKeyArray, clock: Clock) -> Update:
+        target = optax.incremental_update(state.model, state.target, self.tau)
+        return Update(state._replace(target=target), {})
+
+    def _learn(self, state: QState, window: Window, key: PRNGKeyArray, clock: Clock) -> Update:
+        batch = n_step(window, self.gamma)
+
+        def mean_loss(model: Any) -> tuple[Array, Array]:
+            losses, priorities = self.losses(model, state.target, batch, key)
+            return (batch.weight * losses).mean(), priorities
+
+        (loss, priorities), grads = jax.value_and_grad(mean_loss, has_aux=True)(state.model)
+        model, optimizer = state.optimizer.step(
+            state.model, grads, self.learning_rate(clock), self.max_grad_norm
+        )
+        return Update(QState(model, state.target, optimizer), {"loss/q": loss}, priorities)

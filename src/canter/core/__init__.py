@@ -1,0 +1,1 @@
+"""The types that every other layer speaks: experience, spaces, options and the agent protocol."""

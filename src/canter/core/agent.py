@@ -1,0 +1,134 @@
+"""The agent protocol: what an algorithm gives the loop. See docs/architecture.md."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from canter.core.arrays import Tree
+from canter.core.experience import Obs
+from canter.core.options import Options, Share, Size
+from canter.core.schedule import Clock, Schedule
+from canter.core.spec import ActionKind, Spec
+
+BoundsMap = Literal["linear", "piecewise", "hyperbolic", "clip"]
+
+
+@dataclass(frozen=True)
+class About:
+    """An algorithm's entry in `canter list`."""
+
+    name: str
+    family: str
+    paper: str
+    actions: tuple[ActionKind, ...]
+    aliases: tuple[str, ...] = ()
+    needs: tuple[Literal["data", "cost", "agents", "text"], ...] = ()
+
+
+class Decision(NamedTuple):
+    action: Tree  # int32 `(batch, branches)`, or float32 `(batch, action_size)` in the unit box
+    memory: Tree = None
+    extras: Tree = None  # kept as `Step.extras`
+
+
+class Update(NamedTuple):
+    state: Any
+    metrics: dict[str, Float[Array, ""]]
+    priorities: Float[Array, " batch"] | None = None  # written back to prioritised replay
+
+
+@dataclass(frozen=True)
+class Fresh:
+    """Asks for the newest rollout: a `Step` with the leading axes `(horizon, n_envs)`."""
+
+
+@dataclass(frozen=True)
+class Priorities:
+    """Draw in proportion to priority^alpha, and correct for it with weights to the power beta."""
+
+    alpha: float
+    beta: Schedule
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """Asks for a `Window` of `batch_size` sequences, from the newest `capacity` steps."""
+
+    capacity: int
+    batch_size: int
+    length: int = 1
+    priorities: Priorities | None = None
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One way in which an agent learns, the data that it wants, and how often."""
+
+    name: str
+    update: Callable[[Any, Any, PRNGKeyArray, Clock], Update]  # (state, batch, key, clock)
+    data: Fresh | Replayed | None
+    every: int | Literal["iteration", "episode"] = "iteration"  # or so many environment steps
+    after: int = 0  # environment steps that pass before it first runs
+    repeats: int = 1  # calls each time it is due; -1 is one for each step since the last time
+    gradient_steps: int = 1  # that one call takes; this is what `updates` counts
+
+
+class Algorithm(Options, ABC):
+    """An algorithm's options, and its pure functions of arrays.
+
+    It never sees an environment, a store or a logger. Inside `act`, `value` and an update, options
+    of type float are traced values, so that changing one needs no new compilation: compute with
+    them, but do not branch on them.
+    """
+
+    about: ClassVar[About]
+    # The options that `load` may change, because no stored array depends on them.
+    acting_options: ClassVar[tuple[str, ...]] = ()
+
+    n_envs: Size = 1
+    """Copies of the environment that are stepped together."""
+    gamma: Share = 0.99
+    """Discount factor."""
+    norm_obs: bool = False
+    """Standardise vector observations with running statistics."""
+    norm_reward: bool = False
+    """Divide rewards by the running deviation of the discounted return."""
+    bounds_map: BoundsMap = "linear"
+    """How the unit box is laid over the interval that `bounds` allows."""
+
+    @property
+    @abstractmethod
+    def horizon(self) -> int:
+        """The steps that each copy takes in one iteration."""
+
+    def check(self, spec: Spec) -> None:
+        """Raise a `CanterError` if these options cannot work in this environment."""
+
+    @abstractmethod
+    def build(self, spec: Spec, key: PRNGKeyArray) -> Any:
+        """A new model: a pytree of the arrays that `act` and `value` need. A policy stores it."""
+
+    @abstractmethod
+    def init(self, model: Any) -> Any:
+        """The training state: `model` as its field of that name, targets, optimisers and so on."""
+
+    def begin(self, model: Any) -> Tree:
+        """One copy's memory at the start of an episode."""
+        return None
+
+    @abstractmethod
+    def act(
+        self, model: Any, memory: Tree, obs: Obs, key: PRNGKeyArray, clock: Clock, *, explore: bool
+    ) -> Decision:
+        """Decide for a batch of observations."""
+
+    @abstractmethod
+    def value(self, model: Any, memory: Tree, obs: Obs) -> Float[Array, " batch"]:
+        """The critic's estimate of the discounted return."""
+
+    @abstractmethod
+    def phases(self) -> tuple[Phase, ...]:
+        """What happens after each rollout, in order."""

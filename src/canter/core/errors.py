@@ -1,0 +1,45 @@
+"""The errors that a user's input can cause."""
+
+import difflib
+import traceback
+from collections.abc import Iterable
+
+
+class CanterError(Exception):
+    """Base of every error that a user's input can cause."""
+
+
+class OptionError(CanterError):
+    """An unknown name, a value out of range, or options that do not go together."""
+
+
+class EnvError(CanterError):
+    """An environment that cannot be made, has unsuitable spaces, or breaks its interface."""
+
+
+class BoundsError(CanterError):
+    """A bounds rule that failed, or gave crossed, NaN or wrongly shaped bounds."""
+
+
+class NumericalError(CanterError):
+    """A NaN or an infinity from the environment or from learning."""
+
+
+class StorageError(CanterError):
+    """A file or run folder that cannot be read, written or trusted."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: its nearest match, or else all known names."""
+    by_lower_case = {option.lower(): option for option in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    if nearest:
+        return f"Did you mean {by_lower_case[nearest[0]]!r}?"
+    return f"Choose from: {', '.join(sorted(by_lower_case.values()))}."
+
+
+def summary(error: BaseException) -> str:
+    """One line on an exception from a user's code, with the place that raised it."""
+    text = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    frames = traceback.extract_tb(error.__traceback__)
+    return f"{text} ({frames[-1].filename}, line {frames[-1].lineno})" if frames else text

@@ -1,0 +1,48 @@
+"""The one record of experience.
+
+Leading axes are time, environment copy and, for teams, agent. A field that does not apply is
+`None` and costs nothing when compiled.
+"""
+
+from typing import NamedTuple
+
+from canter.core.arrays import AnyArray, Tree
+
+
+class Bounds(NamedTuple):
+    """Limits on a continuous action, in the environment's units, each of shape `(..., A)`."""
+
+    lower: AnyArray
+    upper: AnyArray
+
+
+class Obs(NamedTuple):
+    """What an agent is shown."""
+
+    value: Tree  # the observation, in its space's own structure
+    mask: AnyArray | None = None  # legal choices, the branches side by side
+    bounds: Bounds | None = None  # only where an action was taken, so never on `next_obs`
+    alive: AnyArray | None = None  # False on padding: an absent agent, or an autoreset's filler
+    world: Tree | None = None  # global state for central critics; has no agent axis
+
+
+class Step(NamedTuple):
+    """One decision and what came of it."""
+
+    obs: Obs
+    action: Tree  # as the agent chose it: branch indices, or a point of the unit box
+    reward: AnyArray
+    cost: AnyArray
+    next_obs: Obs  # the true successor, never the observation after a reset
+    terminated: AnyArray  # nothing follows, so do not bootstrap
+    truncated: AnyArray  # cut short, so bootstrap from `next_obs`
+    last: AnyArray  # the copy's episode is over, for every agent; has no agent axis
+    extras: Tree = None  # what the agent asked to keep from acting
+
+
+class Window(NamedTuple):
+    """Consecutive steps drawn from replay, with the leading axes `(length, batch)`."""
+
+    steps: Step
+    valid: AnyArray  # False beyond the episode's end or the newest stored step
+    weight: AnyArray  # importance weight of each window, shape `(batch,)`

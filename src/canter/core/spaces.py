@@ -1,0 +1,145 @@
+"""Walking, comparing and storing Gymnasium spaces."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from canter.core.arrays import Tree
+from canter.core.errors import EnvError
+
+Path = tuple[str | int, ...]
+Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+
+SMALLEST_IMAGE = 8  # pixels on a side
+
+
+def leaves(space: spaces.Space, name: str = "space", path: Path = ()) -> list[tuple[Path, Any]]:
+    """The simple spaces inside `space`, each with the way to it. Keys go in sorted order."""
+    if isinstance(space, Leaf):
+        return [(path, space)]
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        kind = f"{type(space).__module__}.{type(space).__name__}"
+        raise EnvError(
+            f"The {label(name, path)} is a {kind}. Canter takes Gymnasium's Box, Discrete, "
+            "MultiDiscrete and MultiBinary, and Dict or Tuple of them."
+        )
+    if len(space) == 0:
+        raise EnvError(f"The {label(name, path)} is an empty {type(space).__name__}.")
+    return [leaf for key in _keys(space) for leaf in leaves(space[key], name, (*path, key))]
+
+
+def _keys(space: spaces.Dict | spaces.Tuple) -> Iterable[Any]:
+    if isinstance(space, spaces.Tuple):
+        return range(len(space))
+    if {type(key) for key in space} not in ({str}, {int}):
+        raise EnvError(f"The keys of a Dict space must be all str or all int: {list(space)}.")
+    return sorted(space)
+
+
+def label(name: str, path: Path) -> str:
+    return name + "".join(f"[{key!r}]" for key in path)
+
+
+def pick(tree: Tree, path: Path) -> Any:
+    for key in path:
+        tree = tree[key]
+    return tree
+
+
+def assemble(space: spaces.Space, parts: Iterator[Any]) -> Tree:
+    """Put `parts`, in the order of `leaves`, into the structure of `space`."""
+    if isinstance(space, spaces.Dict):
+        return {key: assemble(space[key], parts) for key in _keys(space)}
+    if isinstance(space, spaces.Tuple):
+        return tuple(assemble(inner, parts) for inner in space.spaces)
+    return next(parts)
+
+
+def map_leaves(function: Callable[[Any], Any], space: spaces.Space) -> Tree:
+    return assemble(space, (function(leaf) for _, leaf in leaves(space)))
+
+
+def choices(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
+    """How many values each element of a discrete space takes, and the lowest of them."""
+    if isinstance(leaf, spaces.Discrete):
+        return np.array([leaf.n]), np.array([leaf.start])
+    if isinstance(leaf, spaces.MultiDiscrete):
+        return leaf.nvec.ravel().astype(int), leaf.start.ravel().astype(int)
+    size = int(np.prod(leaf.shape))
+    return np.full(size, 2), np.zeros(size, int)
+
+
+def channel_axis(shape: tuple[int, ...]) -> int:
+    """Of an image: the last axis, unless the first is the odd one out or the smaller."""
+    if len(shape) == 2 or shape[0] == shape[1] >= SMALLEST_IMAGE:
+        return 2
+    return 0 if shape[0] < shape[2] or shape[1] == shape[2] >= SMALLEST_IMAGE else 2
+
+
+def is_image(leaf: Leaf) -> bool:
+    """A Box of three axes, or one plane of bytes, that is large enough for a CNN."""
+    if not isinstance(leaf, spaces.Box):
+        return False
+    if len(leaf.shape) == 2:
+        return leaf.dtype == np.uint8 and min(leaf.shape) >= 2 * SMALLEST_IMAGE
+    if len(leaf.shape) != 3:
+        return False
+    return bool(np.delete(leaf.shape, channel_axis(leaf.shape)).min() >= SMALLEST_IMAGE)
+
+
+def same_layout(first: spaces.Space, second: spaces.Space) -> bool:
+    """Whether one network reads both. The limits of a Box do not matter for that."""
+
+    def layout(space: spaces.Space) -> list[Any]:
+        return [
+            (path, leaf.shape, leaf.dtype.kind if isinstance(leaf, spaces.Box) else to_json(leaf))
+            for path, leaf in leaves(space)
+        ]
+
+    return layout(first) == layout(second)
+
+
+def to_json(space: spaces.Space) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "spaces": [[key, to_json(space[key])] for key in _keys(space)]}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "spaces": [to_json(inner) for inner in space.spaces]}
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+    array = {"shape": list(space.shape or ()), "dtype": str(space.dtype)}
+    if isinstance(space, spaces.MultiDiscrete):
+        sizes, start = choices(space)
+        return {"type": "MultiDiscrete", **array, "nvec": sizes.tolist(), "start": start.tolist()}
+    if isinstance(space, spaces.Box):
+        return {"type": "Box", **array, "low": _limits(space.low), "high": _limits(space.high)}
+    return {"type": "MultiBinary", **array}
+
+
+def _limits(limits: np.ndarray) -> list[Any]:
+    """One entry if all are equal. JSON has no infinity, so that is written as text."""
+    flat = limits.ravel()
+    values = (flat[:1] if (flat == flat[:1]).all() else flat).tolist()
+    return [str(value) if np.isinf(float(value)) else value for value in values]
+
+
+def from_json(stored: dict[str, Any]) -> spaces.Space:
+    def array(field: str) -> np.ndarray:
+        values = [float(value) if isinstance(value, str) else value for value in stored[field]]
+        return np.resize(np.array(values, stored["dtype"]), stored["shape"])
+
+    match stored["type"]:
+        case "Dict":
+            return spaces.Dict({key: from_json(inner) for key, inner in stored["spaces"]})
+        case "Tuple":
+            return spaces.Tuple(from_json(inner) for inner in stored["spaces"])
+        case "Discrete":
+            return spaces.Discrete(stored["n"], start=stored["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(array("nvec"), stored["dtype"], start=array("start"))
+        case "MultiBinary":
+            return spaces.MultiBinary(stored["shape"])
+        case "Box":
+            return spaces.Box(array("low"), array("high"), dtype=stored["dtype"])
+    raise ValueError(f"unknown space {stored['type']!r}")

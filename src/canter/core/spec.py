@@ -1,0 +1,106 @@
+"""All that an agent is told about its environment."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from gymnasium import spaces
+
+from canter.core.errors import EnvError
+from canter.core.spaces import choices, from_json, label, leaves, same_layout, to_json
+
+ActionKind = Literal["discrete", "multi_discrete", "multi_binary", "continuous", "hybrid"]
+
+# Beyond this, a limit stands for "none", and a float32 cannot hold its square.
+LARGEST_ACTION_LIMIT = 1e18
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The spaces, and which optional fields of `Obs` are present.
+
+    An agent never sees the action space itself. It picks one index for each of `branches`, or a
+    point of the unit box [-1, 1]^`action_size`, and the core turns that into a legal action.
+    """
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    masked: bool = False
+    bounded: bool = False
+    padded: bool = False
+
+    def __post_init__(self) -> None:
+        leaves(self.observation_space, "observation space")
+        for path, leaf in leaves(self.action_space, "action space"):
+            if isinstance(leaf, spaces.Box):
+                _check_action_box(leaf, label("action space", path))
+
+    @cached_property
+    def branches(self) -> tuple[int, ...]:
+        """The number of choices in each discrete part of the action."""
+        parts = [leaf for _, leaf in leaves(self.action_space) if not isinstance(leaf, spaces.Box)]
+        return tuple(int(size) for leaf in parts for size in choices(leaf)[0])
+
+    @cached_property
+    def action_size(self) -> int:
+        """The number of continuous parts of the action."""
+        parts = [leaf for _, leaf in leaves(self.action_space) if isinstance(leaf, spaces.Box)]
+        return sum(leaf.low.size for leaf in parts)
+
+    @property
+    def action_kind(self) -> ActionKind:
+        if self.action_size:
+            return "hybrid" if self.branches else "continuous"
+        if isinstance(self.action_space, spaces.Discrete):
+            return "discrete"
+        if isinstance(self.action_space, spaces.MultiBinary):
+            return "multi_binary"
+        return "multi_discrete"
+
+    def check_fits(self, other: "Spec", whose: str) -> None:
+        """Refuse an environment whose spaces are not those that a policy was built for."""
+        if not same_layout(self.observation_space, other.observation_space):
+            raise EnvError(
+                f"The observation space of {whose} is {other.observation_space}, but the policy "
+                f"is for {self.observation_space}."
+            )
+        if to_json(self.action_space) != to_json(other.action_space):
+            raise EnvError(
+                f"The action space of {whose} is {other.action_space}, but the policy is for "
+                f"{self.action_space}."
+            )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "observation_space": to_json(self.observation_space),
+            "action_space": to_json(self.action_space),
+            "masked": self.masked,
+            "bounded": self.bounded,
+            "padded": self.padded,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(
+            from_json(stored["observation_space"]),
+            from_json(stored["action_space"]),
+            stored["masked"],
+            stored["bounded"],
+            stored["padded"],
+        )
+
+
+def _check_action_box(box: spaces.Box, name: str) -> None:
+    if not np.issubdtype(box.low.dtype, np.floating):
+        raise EnvError(
+            f"The {name} is a Box of {box.dtype}. Use Discrete or MultiDiscrete for whole numbers."
+        )
+    if box.low.size == 0:
+        raise EnvError(f"The {name} is a Box with no elements.")
+    low, high = box.low.ravel().astype(float), box.high.ravel().astype(float)
+    for dimension in np.flatnonzero(np.maximum(abs(low), abs(high)) > LARGEST_ACTION_LIMIT):
+        raise EnvError(
+            f"Dimension {dimension} of the {name} is unbounded: it runs from {low[dimension]:g} to "
+            f"{high[dimension]:g}. Give the Box the finite limits that make sense for the task."
+        )

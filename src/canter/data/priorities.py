@@ -1,0 +1,48 @@
+"""A tree of sums for prioritised replay (Schaul et al. 2016): O(log n) to draw or to change."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+# A wide tree is shallow, and the number of operations counts for more here than their size.
+FAN_OUT = 32
+
+
+class SumTree(NamedTuple):
+    """`levels[0]` holds the masses. Each entry of a later level sums one row of the one before."""
+
+    levels: tuple[Float[Array, "rows fan_out"], ...]
+
+    @classmethod
+    def empty(cls, size: int) -> Self:
+        levels = []
+        while size > 1 or not levels:
+            size = -(-size // FAN_OUT)
+            levels.append(jnp.zeros((size, FAN_OUT)))
+        return cls(tuple(levels))
+
+    def mass(self, index: Int[Array, " n"]) -> Float[Array, " n"]:
+        return self.levels[0][index // FAN_OUT, index % FAN_OUT]
+
+    def set(self, index: Int[Array, " n"], mass: Float[Array, " n"]) -> "SumTree":
+        levels = []
+        for level in self.levels:
+            index, column = index // FAN_OUT, index % FAN_OUT
+            levels.append(level.at[index, column].set(mass))
+            # Summed afresh, not adjusted, so that rounding errors cannot pile up.
+            mass = levels[-1][index].sum(-1)
+        return SumTree(tuple(levels))
+
+    def draw(self, key: PRNGKeyArray, count: int) -> Int[Array, " count"]:
+        """Indices in proportion to their mass. One without mass is never drawn."""
+        index = jnp.zeros(count, jnp.int32)
+        shares = jax.random.uniform(key, (len(self.levels), count, 1))
+        for level, share in zip(reversed(self.levels), shares, strict=True):
+            masses = level[index]
+            through = jnp.cumsum(masses, axis=-1)
+            before = jnp.pad(through[:, :-1], ((0, 0), (1, 0)))
+            reached = (masses > 0) & (before <= share * through[:, -1:])
+            index = index * FAN_OUT + jnp.where(reached, jnp.arange(FAN_OUT), 0).max(-1)
+        return index

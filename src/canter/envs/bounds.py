@@ -1,0 +1,139 @@
+"""Calling a bounds rule, on the host or compiled, and checking what it gives."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+
+from canter.core.arrays import Tree
+from canter.core.errors import BoundsError, OptionError, suggestion, summary
+from canter.core.experience import Bounds, Obs
+from canter.core.names import import_attribute
+from canter.core.spaces import map_leaves
+from canter.core.spec import Spec
+from canter.envs.actions import ActionMap
+from canter.envs.rules import RULES
+
+Rule = Callable[[Tree], Any]
+
+
+def find_rule(bounds: str | Rule) -> Rule:
+    """A built-in rule by name, `module:function`, or the function itself."""
+    if isinstance(bounds, str) and ":" not in bounds:
+        if bounds not in RULES:
+            raise OptionError(f"There is no bounds rule {bounds!r}. {suggestion(bounds, RULES)}")
+        return RULES[bounds]
+    rule = import_attribute(bounds) if isinstance(bounds, str) else bounds
+    if not callable(rule):
+        raise OptionError(
+            "bounds must be the name of a rule, or a function from a batch of observations to "
+            f"(lower, upper), not {rule!r}."
+        )
+    return rule
+
+
+class BoundsRule:
+    def __init__(self, rule: Rule, spec: Spec):
+        if spec.action_kind != "continuous":
+            raise OptionError(
+                f"bounds need continuous actions, but the action space is {spec.action_space}. "
+                "Restrict discrete actions with an action mask."
+            )
+        self._rule, self._spec = rule, spec
+        self._actions = ActionMap(spec.action_space)
+        self._host_rule: Rule | None = None
+
+    def why_untraceable(self, batch: int) -> str | None:
+        def shape_of(leaf: Any) -> jax.ShapeDtypeStruct:
+            dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
+            return jax.ShapeDtypeStruct((batch, *leaf.shape), dtype)
+
+        try:
+            jax.eval_shape(self.traced, map_leaves(shape_of, self._spec.observation_space))
+        except BoundsError as error:
+            return str(error)
+        except Exception as error:
+            return type(error).__name__
+        return None
+
+    def traced(self, value: Tree) -> Bounds:
+        """Inside a compiled loop, which checks the values itself."""
+        return self._actions.clip(self._as_bounds(self._rule(value), value, jnp, jnp.float32))
+
+    def on_host(self, obs: Obs) -> Bounds:
+        # The rule gets a copy, since it may well assign into its argument.
+        value = jax.tree.map(np.array, obs.value)
+        try:
+            given = self._host_rule(value) if self._host_rule else self._first_call(value)
+        except BoundsError:
+            raise
+        except Exception as error:
+            raise BoundsError(
+                f"The bounds rule raised {summary(error)}. It was given a batch of "
+                f"{_rows(value)}, starting with the observation {_show(obs.value, 0)}."
+            ) from error
+        bounds = self._actions.clip(self._as_bounds(given, obs.value, np, float))
+        if obs.alive is not None:  # nobody acts on padding, so the rule need not make sense there
+            pairs = zip(bounds, self._actions.limits, strict=True)
+            bounds = Bounds(*(np.where(obs.alive[:, None], own, limit) for own, limit in pairs))
+        check_bounds(obs.value, bounds)
+        return self._actions.representable(bounds)
+
+    def _first_call(self, value: Tree) -> Any:
+        """Settle how the host calls the rule: with NumPy, or compiled if it is written in JAX."""
+        try:
+            given = self._rule(value)
+            written_in_jax = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(given))
+        except Exception:
+            if self.why_untraceable(_rows(value)):
+                raise
+            written_in_jax = True
+        if written_in_jax and not self.why_untraceable(_rows(value)):
+            self._host_rule = jax.jit(self._rule)
+            return self._host_rule(value)
+        self._host_rule = self._rule
+        return given
+
+    def _as_bounds(self, given: Any, value: Tree, xp: Any, dtype: Any) -> Bounds:
+        space, wanted = self._spec.action_space, (_rows(value), self._spec.action_size)
+        allowed = [wanted, (wanted[0], *space.shape)] if isinstance(space, spaces.Box) else [wanted]
+        try:
+            lower, upper = (xp.asarray(side, dtype) for side in given)
+        except (TypeError, ValueError):
+            found = f"a {type(given).__name__} that is not a pair of arrays"
+        else:
+            if lower.shape in allowed and upper.shape in allowed:
+                return Bounds(lower.reshape(wanted), upper.reshape(wanted))
+            found = f"the shapes {lower.shape} and {upper.shape}"
+        seen = f" The first observation was {_show(value, 0)}." if xp is np else ""
+        raise BoundsError(
+            f"The bounds rule must return (lower, upper), each of shape (batch, actions) = "
+            f"{wanted}, but it returned {found}.{seen}"
+        )
+
+
+def check_bounds(value: Tree, bounds: Bounds) -> None:
+    ordered = bounds.lower <= bounds.upper
+    if ordered.all():
+        return
+    row, dimension = np.argwhere(~ordered)[0]
+    lower, upper = bounds.lower[row, dimension], bounds.upper[row, dimension]
+    fault = "a NaN" if np.isnan([lower, upper]).any() else "crossed bounds"
+    raise BoundsError(
+        f"The bounds rule gave {fault} in action dimension {dimension}: lower {lower:g}, "
+        f"upper {upper:g}, for the observation {_show(value, row)}."
+    )
+
+
+def _rows(value: Tree) -> int:
+    return len(jax.tree.leaves(value)[0])
+
+
+def _show(value: Tree, row: int) -> str:
+    def text(batch: np.ndarray) -> str:
+        return np.array2string(batch[row], separator=", ", threshold=40, max_line_width=10**6)
+
+    return str(jax.tree.map(text, value)).replace("'[", "[").replace("]'", "]")

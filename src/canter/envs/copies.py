@@ -1,0 +1,129 @@
+"""Ordinary Gymnasium environments, stepped one after another in this process."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from canter.core.arrays import Tree
+from canter.core.errors import CanterError, EnvError, summary
+from canter.core.experience import Obs
+from canter.core.spec import Spec
+from canter.envs.actions import unbatch
+from canter.envs.frames import Frames
+from canter.envs.masks import find_mask
+from canter.envs.pool import Outcome, Pool
+
+
+class Copies(Pool):
+    def __init__(
+        self,
+        envs: list[Any],
+        spec: Spec,
+        *,
+        time_limit: int | None = None,
+        owned: bool = True,
+        first_number: int = 0,
+    ):
+        self.size = len(envs)
+        self._envs, self._spec, self._owned = envs, spec, owned
+        self._time_limit, self._first_number = time_limit, first_number
+        self._mask_methods = [_mask_method(env) for env in envs]
+        self._frames = Frames(spec, self.size)
+        self._elapsed = [0] * self.size
+
+    def reset(self, seed: int) -> Obs:
+        for copy in range(self.size):
+            self._reset(copy, seed=seed + copy)
+        return self._frames.snapshot()
+
+    def step(self, actions: Tree, playing: np.ndarray | None = None) -> Outcome:
+        rewards, costs = np.zeros(self.size), None
+        terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
+        ended = []
+        for copy, action in enumerate(unbatch(self._spec.action_space, actions)):
+            if playing is not None and not playing[copy]:
+                continue
+            try:
+                rewards[copy], cost, ends, cut = self._step(copy, action)
+            except Exception as error:
+                raise self._blame(copy, "step", error) from error
+            if cost is not None:
+                costs = np.zeros(self.size) if costs is None else costs
+                costs[copy] = cost
+            if ends or cut:
+                terminated[copy], truncated[copy] = ends, cut
+                ended.append(copy)
+        obs = next_obs = self._frames.snapshot()
+        if ended and playing is None:
+            for copy in ended:
+                self._reset(copy)
+            obs = self._frames.snapshot()
+        return Outcome(rewards, costs, next_obs, terminated, truncated, obs)
+
+    def close(self) -> None:
+        envs, self._envs = self._envs, []
+        for env in envs:
+            if self._owned and hasattr(env, "close"):
+                env.close()
+
+    def _reset(self, copy: int, **seed: int) -> None:
+        try:
+            result = self._envs[copy].reset(**seed)
+            if not (isinstance(result, tuple | list) and len(result) == 2 and _is_info(result[1])):
+                raise EnvError("reset must return (observation, info).")
+            self._frames.write(copy, result[0])
+            self._frames.write_mask(copy, find_mask(*result, self._mask_methods[copy]))
+        except Exception as error:
+            raise self._blame(copy, "reset", error) from error
+        self._elapsed[copy] = 0
+
+    def _step(self, copy: int, action: Any) -> tuple[float, float | None, bool, bool]:
+        result = self._envs[copy].step(action)
+        if len(result) == 5:
+            obs, reward, terminated, truncated, info = result
+            cost = info.get("cost") if info else None
+        elif len(result) == 6:
+            obs, reward, cost, terminated, truncated, info = result
+        else:
+            raise EnvError(
+                "step must return (observation, reward, terminated, truncated, info), but it "
+                f"returned {len(result)} values. One `done` flag cannot tell a time limit from "
+                "a true ending."
+            )
+        self._elapsed[copy] += 1
+        terminated = bool(terminated)
+        truncated = bool(truncated) or self._elapsed[copy] == self._time_limit
+        self._frames.write(copy, obs)
+        if self._frames.masked or info:
+            mask = None if terminated else find_mask(obs, info, self._mask_methods[copy])
+            self._frames.write_mask(copy, mask, ended=terminated or truncated)
+        cost = None if cost is None else _number("cost", cost)
+        return _number("reward", reward), cost, terminated, truncated
+
+    def _blame(self, copy: int, call: str, error: Exception) -> CanterError:
+        who = f"Environment copy {self._first_number + copy}"
+        if isinstance(error, CanterError):
+            return type(error)(f"{who}: {error}")
+        return EnvError(f"{who} raised in {call}: {summary(error)}")
+
+
+def _is_info(info: Any) -> bool:
+    return info is None or hasattr(info, "get")
+
+
+def _number(name: str, value: Any) -> float:
+    if isinstance(value, float | int):
+        return value
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise EnvError(f"The {name} must be one number, not {value!r}.")
+    return array.item()
+
+
+def _mask_method(env: Any) -> Callable[[], Any] | None:
+    try:
+        masks = env.get_wrapper_attr("action_masks")
+    except AttributeError:
+        masks = getattr(env, "action_masks", None)
+    return masks if callable(masks) else None

@@ -1,0 +1,111 @@
+"""Copying what environments show into a batch, checked against their spaces."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from canter.core.errors import EnvError, NumericalError
+from canter.core.experience import Obs
+from canter.core.spaces import Path, assemble, choices, label, leaves, pick
+from canter.core.spec import Spec
+from canter.envs.masks import read_mask
+
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
+
+class Frames:
+    """The present observation and mask of each copy.
+
+    Each is copied as it arrives, because an environment may go on to change it in place.
+    """
+
+    def __init__(self, spec: Spec, size: int):
+        self._spec = spec
+        self._parts = [
+            (path, leaf, np.zeros((size, *leaf.shape), leaf.dtype))
+            for path, leaf in leaves(spec.observation_space)
+        ]
+        self._masks = np.ones((size, sum(spec.branches)), bool)
+        self.masked: bool | None = None  # settled by the first mask, or its absence
+
+    def write(self, rows: int | slice, obs: Any) -> None:
+        """One copy's observation, or with a slice a whole batch."""
+        for path, leaf, batch in self._parts:
+            value, shape = obs, leaf.shape if isinstance(rows, int) else batch.shape
+            if path or type(obs) is not np.ndarray or (obs.shape, obs.dtype) != (shape, leaf.dtype):
+                value = _conform(obs, path, leaf, shape)
+            batch[rows] = value
+
+    def write_mask(self, row: int, given: Any, *, ended: bool = False) -> None:
+        if self.masked is None:
+            self.masked = given is not None
+        if self.masked:
+            self._masks[row] = read_mask(given, self._spec, ended=ended)
+        elif given is not None:
+            raise EnvError("There is an action mask now, but there was none at the first reset.")
+
+    def snapshot(self) -> Obs:
+        parts = (batch.copy() for _, _, batch in self._parts)
+        value = assemble(self._spec.observation_space, parts)
+        return Obs(value, self._masks.copy() if self.masked else None)
+
+
+def _conform(obs: Any, path: Path, leaf: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Allow lists, other number types and axes of length one, but nothing that loses meaning."""
+    name = label("observation", path)
+    try:
+        value = np.asarray(pick(obs, path))
+    except (LookupError, TypeError, ValueError) as error:
+        raise EnvError(f"The {name} is missing or is no array: it should fit {leaf}.") from error
+    if value.dtype.kind not in "biuf":
+        raise EnvError(f"The {name} is {pick(obs, path)!r}, but it should fit {leaf}.")
+    if value.shape != shape:
+        if [n for n in value.shape if n != 1] != [n for n in shape if n != 1]:
+            raise EnvError(f"The {name} has the shape {value.shape}, but its space is {leaf}.")
+        value = value.reshape(shape)
+    if leaf.dtype.kind == "f" or value.dtype == leaf.dtype:
+        return value
+    if not np.isfinite(value).all():
+        raise NumericalError(f"The {name} holds a NaN or an infinity.")
+    if (value.astype(leaf.dtype) != value).any():
+        raise EnvError(f"The {name} holds {value.dtype} values that do not fit {leaf}.")
+    return value
+
+
+class ObservationCheck:
+    """Finds what a network would silently misread, in a batch of observations."""
+
+    def __init__(self, space: spaces.Space):
+        self._ranges = []
+        for path, leaf in leaves(space):
+            if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+                counts, starts = (x.reshape(leaf.shape or ()) for x in choices(leaf))
+                self._ranges.append((path, leaf, starts, starts + counts - 1))
+            elif leaf.dtype.kind == "f":
+                self._ranges.append((path, leaf, None, None))
+            elif leaf.dtype.itemsize > 4:  # JAX holds whole numbers in 32 bits
+                self._ranges.append((path, leaf, -(2**31), 2**31 - 1))
+
+    def __call__(self, value: Any, whose: str = "environment copy {}") -> None:
+        for path, leaf, lowest, highest in self._ranges:
+            batch = pick(value, path)
+            if lowest is None:
+                check_finite(label("observation", path), batch, whose)
+                continue
+            outside = (batch < lowest) | (batch > highest)
+            if outside.any():
+                where = tuple(np.argwhere(outside)[0])
+                limit = "32 bits" if isinstance(leaf, spaces.Box) else leaf
+                raise EnvError(
+                    f"The {label('observation', path)} from {whose.format(where[0])} holds "
+                    f"{batch[where]}, which does not fit {limit}."
+                )
+
+
+def check_finite(name: str, batch: np.ndarray, whose: str = "environment copy {}") -> None:
+    finite = np.isfinite(batch) if batch.itemsize <= 4 else np.abs(batch) <= LARGEST_FLOAT32
+    if not finite.all():
+        where = tuple(np.argwhere(~finite)[0])
+        kind = "NaN" if np.isnan(batch[where]) else f"infinite in float32 ({batch[where]})"
+        raise NumericalError(f"The {name} from {whose.format(where[0])} is {kind}.")

@@ -1,0 +1,44 @@
+"""The protocol for an environment written in JAX."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from gymnasium import spaces
+from jaxtyping import ArrayLike, PRNGKeyArray
+
+
+class JaxStep(NamedTuple):
+    """What `JaxEnv.step` returns."""
+
+    state: Any
+    reward: ArrayLike
+    terminated: ArrayLike = False
+    truncated: ArrayLike = False  # for cuts other than `max_episode_steps`
+    cost: ArrayLike | None = None
+
+
+class JaxEnv(ABC):
+    """One copy of an environment, as pure functions of a state that is a pytree of arrays.
+
+    Canter batches the copies, counts the time limit and starts new episodes.
+    """
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    max_episode_steps: int | None = None
+
+    @abstractmethod
+    def reset(self, key: PRNGKeyArray) -> Any:
+        """The state at the start of an episode."""
+
+    @abstractmethod
+    def step(self, state: Any, action: Any, key: PRNGKeyArray) -> JaxStep:
+        """Apply a member of the action space."""
+
+    @abstractmethod
+    def observe(self, state: Any) -> Any:
+        """A member of the observation space."""
+
+    def action_mask(self, state: Any) -> Any:
+        """Which discrete actions are legal, or None if all always are."""
+        return None

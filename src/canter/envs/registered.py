@@ -1,0 +1,51 @@
+"""Environments by their Gymnasium id. Imports no JAX, since workers make them too."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from canter.core.errors import EnvError, suggestion
+
+# The extra that brings what each of Gymnasium's packages of environments needs.
+_EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
+
+
+def registry_entry(env_id: str) -> EnvSpec:
+    if env_id not in gym.registry:
+        raise EnvError(f"There is no environment {env_id!r}. {_nearest(env_id)}")
+    return gym.registry[env_id]
+
+
+def _nearest(env_id: str) -> str:
+    advice = suggestion(env_id, gym.registry)
+    if advice.startswith("Did you mean"):
+        return advice
+    return "For one that a module of yours defines or registers, write module:name."
+
+
+@dataclass(frozen=True)
+class Registered:
+    """Makes copies without Gymnasium's checker and time limit, which reject a six-value step."""
+
+    entry: EnvSpec
+    kwargs: dict[str, Any]
+
+    @property
+    def time_limit(self) -> int | None:
+        """The limit that whoever steps a copy has to keep."""
+        return self.kwargs.get("max_episode_steps") or self.entry.max_episode_steps
+
+    def __call__(self) -> gym.Env:
+        bare = {**self.kwargs, "disable_env_checker": True, "max_episode_steps": -1}
+        try:
+            return gym.make(self.entry, **bare)
+        except (gym.error.DependencyNotInstalled, ImportError) as error:
+            for package, extra in _EXTRAS.items():
+                if str(self.entry.entry_point).startswith(package):
+                    raise EnvError(
+                        f"{self.entry.id} needs the {extra} extra. In Canter's folder, run: "
+                        f'pip install ".[{extra}]"'
+                    ) from error
+            raise

@@ -1,0 +1,154 @@
+"""Whatever a user passes as an environment, and the pools that can be made of it."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from gymnasium.vector import VectorEnv
+
+from canter.core.errors import CanterError, EnvError, OptionError, summary
+from canter.core.names import import_attribute
+from canter.core.spec import Spec
+from canter.envs.copies import Copies
+from canter.envs.jax_copies import JaxPool
+from canter.envs.jax_env import JaxEnv
+from canter.envs.pool import Pool
+from canter.envs.registered import Registered, registry_entry
+from canter.envs.twins import twin_of
+from canter.envs.vector import VectorPool
+from canter.envs.workers import WorkerPool
+
+# Copies to evaluate on, where making them is known to be cheap.
+EVALUATION_COPIES = 16
+
+
+class Source(ExitStack):
+    """As a context manager, it closes every environment that it made."""
+
+    def __init__(self, env: Any, env_kwargs: dict[str, Any] | None = None):
+        super().__init__()
+        if not isinstance(env_kwargs, dict | None):
+            raise OptionError(f"env_kwargs must be a dict, not {env_kwargs!r}.")
+        self.id: str | None = None
+        self.jax_env: JaxEnv | None = None  # the environment itself, or its twin
+        self._make: Callable[[], Any] | None = None
+        self._time_limit: int | None = None
+        self._made: list[Any] = []
+
+        if isinstance(env, str) and ":" in env:
+            env = import_attribute(env, required=False) or env.partition(":")[2]
+        if isinstance(env, str):
+            self._make = registered = Registered(registry_entry(env), env_kwargs or {})
+            self.id, self._time_limit = env, registered.time_limit
+            self.jax_env = None if env_kwargs else twin_of(registered.entry)
+        elif isinstance(env, type) or (callable(env) and not hasattr(env, "step")):
+            self._make = partial(env, **(env_kwargs or {}))
+        elif env_kwargs:
+            raise OptionError("env_kwargs need an id, a class or a function, not an instance.")
+        self._first = env if self._make is None else self._new()
+        self._first_is_free = self._make is not None
+        self.callback(self._close_first)
+        try:
+            self.spec = _spec_of(self._first)
+        except CanterError:
+            self.close()
+            raise
+        if isinstance(self._first, JaxEnv):
+            self.jax_env = self._first
+
+    @property
+    def fixed_size(self) -> int | None:
+        """The number of copies, if that is not Canter's to choose."""
+        if isinstance(self._first, VectorEnv):
+            return self._first.num_envs
+        return None if self.can_copy else 1
+
+    @property
+    def can_copy(self) -> bool:
+        return self._make is not None or isinstance(self._first, JaxEnv)
+
+    @property
+    def has_time_limit(self) -> bool:
+        """As far as can be told. An environment may also truncate by itself."""
+        holders = self._first, getattr(self._first, "spec", None)
+        declared = (getattr(holder, "max_episode_steps", None) for holder in holders)
+        return any(limit is not None and limit > 0 for limit in (self._time_limit, *declared))
+
+    def shares_instance_with(self, other: "Source") -> bool:
+        return not isinstance(self._first, JaxEnv) and _core(self._first) is _core(other._first)
+
+    def evaluation_pool(self, episodes: int) -> Pool:
+        cheap = self.id is not None or self.jax_env is not None
+        return self.pool(self.fixed_size or (min(episodes, EVALUATION_COPIES) if cheap else 1))
+
+    def pool(self, size: int, workers: int = 0) -> Pool:
+        pool = self._worker_pool(size, workers) if workers else self._local_pool(size)
+        self.callback(pool.close)
+        return pool
+
+    def _worker_pool(self, size: int, workers: int) -> Pool:
+        if self._make is None or isinstance(self._first, JaxEnv | VectorEnv):
+            raise OptionError(
+                "workers need a Gymnasium id, or a class or function that makes one ordinary "
+                f"environment, not a {type(self._first).__name__} instance."
+            )
+        return WorkerPool(self._make, self.spec, size, workers, self._time_limit)
+
+    def _local_pool(self, size: int) -> Pool:
+        if isinstance(self._first, JaxEnv):
+            return JaxPool(self._first, self.spec, size)
+        owned = self._make is not None
+        if isinstance(self._first, VectorEnv):
+            return VectorPool(self._take(), self.spec, owned=owned)
+        envs = [self._take() for _ in range(size)]
+        return Copies(envs, self.spec, time_limit=self._time_limit, owned=owned)
+
+    def _take(self) -> Any:
+        if self._make is None or self._first_is_free:
+            self._first_is_free = False
+            return self._first
+        return self._new()
+
+    def _new(self) -> Any:
+        assert self._make is not None
+        try:
+            env = self._make()
+        except CanterError:
+            raise
+        except Exception as error:
+            raise EnvError(f"Making the environment raised {summary(error)}") from error
+        if any(_core(env) is other for other in self._made):
+            raise EnvError(
+                "The function returned the same environment twice. Let it make a new one on each "
+                "call, or pass the instance itself."
+            )
+        self._made.append(_core(env))
+        return env
+
+    def _close_first(self) -> None:
+        if self._first_is_free and hasattr(self._first, "close"):
+            self._first.close()
+
+
+def _core(env: Any) -> Any:
+    return getattr(env, "unwrapped", env)
+
+
+def _spec_of(env: Any) -> Spec:
+    if isinstance(env, VectorEnv):
+        return Spec(env.single_observation_space, env.single_action_space)
+    if hasattr(env, "possible_agents"):
+        raise EnvError("This is a PettingZoo environment, and no algorithm here trains teams.")
+    if hasattr(env, "step_wait"):
+        raise EnvError(
+            "This looks like a Stable-Baselines3 VecEnv. Pass the environment inside it, or a "
+            "Gymnasium vector environment."
+        )
+    for needed in ("reset", "step", "observation_space", "action_space"):
+        if not hasattr(env, needed):
+            raise EnvError(
+                f"A {type(env).__name__} is no environment, as it has no {needed}. Pass a "
+                "Gymnasium id, an environment, or a class or function that makes one."
+            )
+    return Spec(env.observation_space, env.action_space)

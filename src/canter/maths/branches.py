@@ -1,0 +1,45 @@
+"""Actions made of several discrete choices, seen branch by branch or as one joint choice."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+Branches = tuple[int, ...]
+FlatMask = Bool[Array, "*batch choices"] | None
+
+
+def legal_by_branch(branches: Branches, mask: FlatMask) -> Bool[Array, "*b branch widest"] | None:
+    """The mask with one row for each branch. Narrower branches are padded with illegal choices."""
+    sizes = np.array(branches)[:, None]
+    slots = np.arange(sizes.max())
+    exists = slots < sizes
+    if exists.all():
+        return None if mask is None else mask.reshape(*mask.shape[:-1], *exists.shape)
+    if mask is None:
+        return jnp.asarray(exists)
+    first = np.cumsum(sizes, axis=0) - sizes
+    return mask[..., np.where(exists, first + slots, 0)] & exists
+
+
+def legal_joint(branches: Branches, mask: FlatMask) -> Bool[Array, "*batch joint"] | None:
+    """A joint action is legal if every part of it is."""
+    if mask is None or len(branches) == 1:
+        return mask
+    parts = np.stack(np.unravel_index(np.arange(math.prod(branches)), branches), axis=-1)
+    return mask[..., parts + np.cumsum(branches) - branches].all(-1)
+
+
+def to_joint(branches: Branches, action: Int[Array, "*batch branch"]) -> Int[Array, "*batch"]:
+    return (action * _strides(branches)).sum(-1)
+
+
+def from_joint(branches: Branches, joint: Int[Array, "*batch"]) -> Int[Array, "*batch branch"]:
+    if len(branches) == 1:
+        return joint[..., None]
+    return joint[..., None] // _strides(branches) % np.array(branches)
+
+
+def _strides(branches: Branches) -> np.ndarray:
+    return np.array([math.prod(branches[index + 1 :]) for index in range(len(branches))])

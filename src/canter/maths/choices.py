@@ -1,0 +1,34 @@
+"""Choosing among discrete actions, on the last axis. `legal=None` allows them all."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+Values = Float[Array, "*batch actions"]
+Legal = Bool[Array, "*batch actions"] | None
+Choice = Int[Array, "*batch"]
+
+
+def greedy(values: Values, legal: Legal = None) -> Choice:
+    if legal is not None:
+        values = jnp.where(legal, jnp.maximum(values, jnp.finfo(values.dtype).min), -jnp.inf)
+    return jnp.argmax(values, axis=-1)
+
+
+def uniform(key: PRNGKeyArray, shape: tuple[int, ...], legal: Legal = None) -> Choice:
+    """Any legal action, each as likely as the next. `shape` is that of the values."""
+    return greedy(jax.random.uniform(key, shape), legal)
+
+
+def epsilon_greedy(
+    key: PRNGKeyArray, values: Values, epsilon: Float[Array, ""] | float, legal: Legal = None
+) -> Choice:
+    """Uniform with probability `epsilon` and greedy otherwise, by one coin for each row."""
+    draws = jax.random.uniform(key, (*values.shape[:-1], 1 + values.shape[-1]))
+    coin, random_values = draws[..., :1], draws[..., 1:]
+    return greedy(jnp.where(coin < epsilon, random_values, values), legal)
+
+
+def chosen(values: Values, action: Choice) -> Float[Array, "*batch"]:
+    """The value of each row's action. As a masked sum, its gradient needs no scatter."""
+    return jnp.where(action[..., None] == jnp.arange(values.shape[-1]), values, 0).sum(-1)

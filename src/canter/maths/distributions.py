@@ -1,0 +1,110 @@
+"""Distributions over actions. Log-probabilities and entropies are summed over an action's parts."""
+
+import math
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import erf, erfinv
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from canter.maths.choices import chosen
+
+Point = Float[Array, "*batch size"]
+PerRow = Float[Array, "*batch"]
+
+# Finite, so that a probability of zero times its logarithm is zero, in gradients too.
+ILLEGAL_LOGIT = -1e30
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def _normal_log_density(z: Point) -> Point:
+    return -0.5 * z**2 - _LOG_ROOT_TWO_PI
+
+
+class Categorical(NamedTuple):
+    """An independent choice in each branch."""
+
+    log_probs: Float[Array, "*batch branch choices"]
+
+    @classmethod
+    def masked(
+        cls, logits: Float[Array, "*b branch choices"], legal: Bool[Array, "..."] | None
+    ) -> Self:
+        if legal is not None:
+            logits = jnp.where(legal, logits, ILLEGAL_LOGIT)
+        return cls(jax.nn.log_softmax(logits))
+
+    def sample(self, key: PRNGKeyArray) -> Int[Array, "*batch branch"]:
+        return jax.random.categorical(key, self.log_probs)
+
+    def best(self) -> Int[Array, "*batch branch"]:
+        return jnp.argmax(self.log_probs, axis=-1)
+
+    def log_prob(self, action: Int[Array, "*batch branch"]) -> PerRow:
+        return chosen(self.log_probs, action).sum(-1)
+
+    def entropy(self) -> PerRow:
+        return -(jnp.exp(self.log_probs) * self.log_probs).sum((-2, -1))
+
+
+class Gaussian(NamedTuple):
+    """A diagonal Gaussian. The core clips what falls outside the unit box."""
+
+    mean: Point
+    log_std: Point
+
+    def sample(self, key: PRNGKeyArray) -> Point:
+        return self.mean + jnp.exp(self.log_std) * jax.random.normal(key, self.mean.shape)
+
+    def best(self) -> Point:
+        return self.mean
+
+    def log_prob(self, action: Point) -> PerRow:
+        z = (action - self.mean) * jnp.exp(-self.log_std)
+        return (_normal_log_density(z) - self.log_std).sum(-1)
+
+    def entropy(self) -> PerRow:
+        return (self.log_std + 0.5 + _LOG_ROOT_TWO_PI).sum(-1)
+
+
+class TanhGaussian(NamedTuple):
+    """The tanh of a Gaussian (Haarnoja et al. 2018, appendix C)."""
+
+    mean: Point
+    log_std: Point
+
+    def sample_with_log_prob(self, key: PRNGKeyArray) -> tuple[Point, PerRow]:
+        z = jax.random.normal(key, self.mean.shape)
+        u = self.mean + jnp.exp(self.log_std) * z
+        log_slope = 2 * (math.log(2) - u - jax.nn.softplus(-2 * u))  # ln(1 - tanh² u), stably
+        return jnp.tanh(u), (_normal_log_density(z) - self.log_std - log_slope).sum(-1)
+
+    def best(self) -> Point:
+        return jnp.tanh(self.mean)
+
+
+class TruncatedGaussian(NamedTuple):
+    """A Gaussian cut off at ±1, with `location` between the two."""
+
+    location: Point
+    log_std: Point
+
+    def _edges(self) -> tuple[Point, Point]:
+        precision = jnp.exp(-self.log_std)
+        return (-1 - self.location) * precision, (1 - self.location) * precision
+
+    def sample_with_log_prob(self, key: PRNGKeyArray) -> tuple[Point, PerRow]:
+        """By the inverse of the distribution function, so the sample is differentiable."""
+        low, high = (erf(edge / math.sqrt(2)) for edge in self._edges())
+        quantile = low + (high - low) * jax.random.uniform(key, self.location.shape)
+        z = math.sqrt(2) * erfinv(jnp.clip(quantile, -1 + 1e-6, 1 - 1e-6))
+        action = jnp.clip(self.location + jnp.exp(self.log_std) * z, -1, 1)
+        return action, (_normal_log_density(z) - self.log_std - jnp.log((high - low) / 2)).sum(-1)
+
+    def best(self) -> Point:
+        """The mean, which lies nearer the middle than the location does."""
+        low, high = self._edges()
+        mass = (erf(high / math.sqrt(2)) - erf(low / math.sqrt(2))) / 2
+        pull = jnp.exp(_normal_log_density(low)) - jnp.exp(_normal_log_density(high))
+        return self.location + jnp.exp(self.log_std) * pull / mass

@@ -1,0 +1,1 @@
+"""Networks. Every layer takes any number of leading batch axes, with the features last."""

@@ -1,0 +1,36 @@
+"""Adam, with a state whose field names are Canter's own, since checkpoints store them."""
+
+from typing import Any, NamedTuple, Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float
+
+Params = TypeVar("Params")
+
+
+class Adam(NamedTuple):
+    steps: Array
+    first_moment: Any
+    second_moment: Any
+
+    @classmethod
+    def of(cls, params: Any) -> Self:
+        return cls(*optax.scale_by_adam().init(params))
+
+    def step(
+        self,
+        params: Params,
+        grads: Params,
+        learning_rate: Float[Array, ""] | float,
+        max_grad_norm: float | None = None,
+        eps: float = 1e-8,
+    ) -> tuple[Params, "Adam"]:
+        if max_grad_norm is not None:
+            shrink = max_grad_norm / jnp.maximum(optax.tree.norm(grads), max_grad_norm)
+            grads = optax.tree.scale(shrink, grads)
+        direction, moments = optax.scale_by_adam(eps=eps).update(
+            grads, optax.ScaleByAdamState(*self)
+        )
+        return jax.tree.map(lambda p, d: p - learning_rate * d, params, direction), Adam(*moments)

@@ -1,0 +1,126 @@
+"""From an observation of any space to one vector."""
+
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from canter.core.arrays import Tree
+from canter.core.spaces import Path, channel_axis, choices, is_image, leaves, pick
+from canter.nets.layers import Convolution, Linear
+
+Features = Float[Array, "*batch features"]
+
+# (channels, size, stride) of each layer, and the features at the end.
+NATURE_CNN = ((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512  # Mnih et al. 2015; needs sides of 36
+SMALL_CNN = ((16, 4, 2), (32, 3, 1)), 128  # needs sides of 8
+
+
+def _batch_axes(x: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return x.shape[: x.ndim - len(shape)]
+
+
+class Flatten(eqx.Module):
+    shape: tuple[int, ...] = eqx.field(static=True)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __call__(self, x: Array) -> Features:
+        return x.reshape(*_batch_axes(x, self.shape), self.size).astype(jnp.float32)
+
+
+class OneHot(eqx.Module):
+    shape: tuple[int, ...] = eqx.field(static=True)
+    counts: tuple[int, ...] = eqx.field(static=True)
+    starts: tuple[int, ...] = eqx.field(static=True)
+
+    @property
+    def size(self) -> int:
+        return sum(self.counts)
+
+    def __call__(self, x: Array) -> Features:
+        x = x.reshape(*_batch_axes(x, self.shape), len(self.counts)).astype(jnp.int32)
+        element = np.repeat(np.arange(len(self.counts)), self.counts)
+        value = np.concatenate(
+            [start + np.arange(n) for start, n in zip(self.starts, self.counts, strict=True)]
+        )
+        return (x[..., element] == value).astype(jnp.float32)
+
+
+class ImageEncoder(eqx.Module):
+    convolutions: tuple[Convolution, ...]
+    output: Linear
+    shape: tuple[int, ...] = eqx.field(static=True)
+    channels_first: bool = eqx.field(static=True)
+    brightest: float = eqx.field(static=True)
+
+    def __init__(self, box: spaces.Box, key: PRNGKeyArray):
+        self.shape = box.shape
+        self.channels_first = channel_axis(box.shape) == 0
+        top = float(np.abs([box.low, box.high]).max())
+        self.brightest = top if 0 < top < 2**16 else 1.0
+        height, width, channels = self._to_channels_last(np.empty((1, *box.shape), bool)).shape[1:]
+        layers, features = NATURE_CNN if min(height, width) >= 36 else SMALL_CNN
+        *layer_keys, output_key = jax.random.split(key, len(layers) + 1)
+        convolutions = []
+        for (outputs, size, stride), layer_key in zip(layers, layer_keys, strict=True):
+            layer = Convolution(channels, outputs, size, stride, layer_key)
+            height, width, channels = layer.side_after(height), layer.side_after(width), outputs
+            convolutions.append(layer)
+        self.convolutions = tuple(convolutions)
+        self.output = Linear(height * width * channels, features, output_key)
+
+    @property
+    def size(self) -> int:
+        return len(self.output.bias)
+
+    def _to_channels_last(self, images: Tree) -> Tree:
+        if len(self.shape) == 2:
+            return images[..., None]
+        return images.transpose(0, 2, 3, 1) if self.channels_first else images
+
+    def __call__(self, image: Array) -> Features:
+        x = self._to_channels_last(image.reshape(-1, *self.shape))
+        x = x.astype(jnp.float32) / self.brightest
+        for convolution in self.convolutions:
+            x = jax.nn.relu(convolution(x))
+        features = jax.nn.relu(self.output(x.reshape(len(x), -1)))
+        return features.reshape(*_batch_axes(image, self.shape), self.size)
+
+
+class Encoder(eqx.Module):
+    """Images go through a CNN, discrete values become one-hot, and all parts are joined."""
+
+    parts: tuple[Flatten | OneHot | ImageEncoder, ...]
+    paths: tuple[Path, ...] = eqx.field(static=True)
+
+    def __init__(self, space: spaces.Space, key: PRNGKeyArray):
+        found = leaves(space)
+        self.paths = tuple(path for path, _ in found)
+        self.parts = tuple(
+            _encoder_of(leaf, jax.random.fold_in(key, index))
+            for index, (_, leaf) in enumerate(found)
+        )
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    def __call__(self, value: Tree) -> Features:
+        pairs = zip(self.parts, self.paths, strict=True)
+        return jnp.concatenate([part(pick(value, path)) for part, path in pairs], axis=-1)
+
+
+def _encoder_of(leaf: Tree, key: PRNGKeyArray) -> Flatten | OneHot | ImageEncoder:
+    if is_image(leaf):
+        return ImageEncoder(leaf, key)
+    if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+        counts, starts = choices(leaf)
+        return OneHot(leaf.shape or (), tuple(counts.tolist()), tuple(starts.tolist()))
+    return Flatten(leaf.shape)

@@ -1,0 +1,59 @@
+"""Dense and convolutional layers."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+
+class Linear(eqx.Module):
+    weight: Float[Array, "inputs outputs"]
+    bias: Float[Array, " outputs"]
+
+    def __init__(self, inputs: int, outputs: int, key: PRNGKeyArray, gain: float | None = None):
+        """With a `gain`, orthogonal weights and no bias; else both uniform in ±1/√inputs."""
+        if gain is None:
+            limit = max(inputs, 1) ** -0.5
+            both = jax.random.uniform(key, (inputs + 1, outputs), minval=-limit, maxval=limit)
+            self.weight, self.bias = both[1:], both[0]
+        else:
+            self.weight = jax.nn.initializers.orthogonal(gain)(key, (inputs, outputs))
+            self.bias = jnp.zeros(outputs)
+
+    def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        # XLA's quick matrix products want exactly one batch axis.
+        y = x.reshape(-1, x.shape[-1]) @ self.weight + self.bias
+        return y.reshape(*x.shape[:-1], -1)
+
+
+class Convolution(eqx.Module):
+    """An unpadded convolution whose size is a multiple of its stride.
+
+    It is a dense layer over patches, because inside a compiled loop on a CPU the gradient of XLA's
+    own convolution is about ten times slower.
+    """
+
+    patches: Linear
+    size: int = eqx.field(static=True)
+    stride: int = eqx.field(static=True)
+
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int, key: PRNGKeyArray):
+        self.patches = Linear(size * size * inputs, outputs, key, gain=2**0.5)
+        self.size, self.stride = size, stride
+
+    def side_after(self, side: int) -> int:
+        return (side - self.size) // self.stride + 1
+
+    def __call__(self, x: Float[Array, "batch h w inputs"]) -> Float[Array, "batch y x outputs"]:
+        batch, height, width, _ = x.shape
+        stride, reach = self.stride, self.size // self.stride
+        rows, columns = height // stride, width // stride
+        # Fold each stride × stride block into the channels; what is left has a stride of one.
+        x = x[:, : rows * stride, : columns * stride].reshape(batch, rows, stride, columns, -1)
+        x = x.swapaxes(2, 3).reshape(batch, rows, columns, -1)
+        shifted = [
+            x[:, down : down + self.side_after(height), right : right + self.side_after(width)]
+            for down in range(reach)
+            for right in range(reach)
+        ]
+        return self.patches(jnp.concatenate(shifted, axis=-1))

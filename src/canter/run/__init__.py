@@ -1,0 +1,1 @@
+"""The loop and all that surrounds it: evaluation, checkpoints, metrics and reports."""

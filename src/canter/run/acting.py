@@ -1,0 +1,163 @@
+"""One decision for a batch of copies: the compiled part, and the host's part around it."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, PRNGKeyArray
+
+from canter.core.agent import Algorithm, Decision
+from canter.core.arrays import Tree, aligned
+from canter.core.errors import NumericalError
+from canter.core.experience import Bounds, Obs
+from canter.core.schedule import Clock
+from canter.core.spaces import map_leaves
+from canter.core.spec import Spec
+from canter.envs.actions import ActionMap
+from canter.envs.bounds import BoundsRule
+from canter.run import counter
+from canter.run.normalizer import Normalizer
+from canter.run.numbers import numbers_of, with_numbers
+from canter.run.runtime import KeyData, derive, jit
+
+# Keys are derived from an iteration's key by number. Lower ones belong to the learner.
+FIRST_ACTING_KEY = 2**10
+
+
+class Weights(NamedTuple):
+    """All that acting needs, and so all that a policy file stores."""
+
+    model: Any
+    normalizer: Normalizer
+    steps: counter.Counter
+    updates: counter.Counter
+
+
+class Mind(NamedTuple):
+    """What each copy carries from one decision to the next."""
+
+    memory: Tree
+    fresh: Bool[Array | np.ndarray, " copies"]  # its episode is new, so its memory is void
+
+
+def acting_key(iteration_key: KeyData, tick: Any) -> PRNGKeyArray:
+    return derive(iteration_key, FIRST_ACTING_KEY + tick)
+
+
+def recall(algo: Algorithm, model: Any, mind: Mind) -> Tree:
+    return jax.tree.map(
+        lambda blank, kept: jnp.where(aligned(mind.fresh, kept), blank, kept),
+        algo.begin(model),
+        mind.memory,
+    )
+
+
+def decide(
+    algo: Algorithm,
+    weights: Weights,
+    mind: Mind,
+    obs: Obs,
+    key: PRNGKeyArray,
+    steps_since: Any = 0,
+    explore: bool = True,
+) -> Decision:
+    """`steps_since` were taken after the weights' own count, in the present rollout."""
+    clock = Clock(counter.as_float(weights.steps) + steps_since, counter.as_float(weights.updates))
+    memory = recall(algo, weights.model, mind)
+    obs = weights.normalizer.observe(obs)
+    return algo.act(weights.model, memory, obs, key, clock, explore=explore)
+
+
+def blank_obs(spec: Spec, size: int) -> Obs:
+    """A batch with the shapes and types that compiled code sees."""
+
+    def zeros(leaf: Any) -> np.ndarray:
+        return np.zeros((size, *leaf.shape), jax.dtypes.canonicalize_dtype(leaf.dtype))
+
+    side = np.zeros((size, spec.action_size), np.float32)
+    return Obs(
+        map_leaves(zeros, spec.observation_space),
+        np.ones((size, sum(spec.branches)), bool) if spec.masked else None,
+        Bounds(side, side) if spec.bounded else None,
+        np.ones(size, bool) if spec.padded else None,
+    )
+
+
+class Actor:
+    """Acts from Python. Weights come as a flat list, which is far quicker to pass than a tree."""
+
+    def __init__(self, algo: Algorithm, spec: Spec, rule: BoundsRule | None, like: Weights):
+        self.algo, self.spec, self.rule = algo, spec, rule
+        self._actions = ActionMap(spec.action_space, algo.bounds_map)
+        self._numbers = jax.device_put(numbers_of(algo))
+        self._structure = jax.tree.structure(like)
+        self._memory = jax.eval_shape(algo.begin, like.model)
+        self._decide = jit(self._traced_decide, static_argnums=(0, 1))
+        self._value = jit(self._traced_value)
+
+    def new_mind(self, size: int) -> Mind:
+        memory = jax.tree.map(lambda x: np.zeros((size, *x.shape), x.dtype), self._memory)
+        return Mind(memory, np.ones(size, bool))
+
+    def act(
+        self,
+        weights: list[Array],
+        mind: Mind,
+        obs: Obs,
+        key: KeyData,
+        tick: Any,
+        *,
+        explore: bool,
+        steps_per_tick: int = 0,
+    ) -> tuple[Tree, Obs, Decision]:
+        """The actions in the environment's units, `obs` with its bounds, and the decision."""
+        if self.rule is not None:
+            obs = obs._replace(bounds=self.rule.on_host(obs))
+        decision = self._decide(
+            explore, steps_per_tick, self._numbers, weights, mind, obs, key, tick
+        )
+        action = np.asarray(decision.action)
+        if self.spec.action_size and not np.isfinite(action).all():
+            raise NumericalError("The policy's action is NaN or infinite.")
+        return self._actions.to_env(action, obs.bounds), obs, decision._replace(action=action)
+
+    def warm_up(self, weights: list[Array], mind: Mind, key: KeyData, tick: Any) -> None:
+        """Compile for training, without calling the bounds rule on made-up observations."""
+        size = len(mind.fresh)
+        self._decide(
+            True, size, self._numbers, weights, mind, blank_obs(self.spec, size), key, tick
+        )
+
+    def value(self, weights: list[Array], mind: Mind, obs: Obs) -> np.ndarray:
+        return np.asarray(self._value(self._numbers, weights, mind, obs))
+
+    def _traced_decide(
+        self,
+        explore: bool,
+        steps_per_tick: int,
+        numbers: Array,
+        leaves: list[Array],
+        mind: Mind,
+        obs: Obs,
+        key: KeyData,
+        tick: Array,
+    ) -> Decision:
+        algo, weights = with_numbers(self.algo, numbers), self._structure.unflatten(leaves)
+        steps_since = tick * steps_per_tick
+        return decide(algo, weights, mind, obs, acting_key(key, tick), steps_since, explore)
+
+    def _traced_value(self, numbers: Array, leaves: list[Array], mind: Mind, obs: Obs) -> Array:
+        algo, weights = with_numbers(self.algo, numbers), self._structure.unflatten(leaves)
+        memory, normalizer = recall(algo, weights.model, mind), weights.normalizer
+        return algo.value(weights.model, memory, normalizer.observe(obs)) * normalizer.reward_scale
+
+
+def new_weights(algo: Algorithm, spec: Spec, key: KeyData) -> Weights:
+    zero = jnp.zeros(2, jnp.int32)
+    return Weights(algo.build(spec, derive(key, 0)), Normalizer.empty(algo, spec), zero, zero)
+
+
+def weights_like(algo: Algorithm, spec: Spec) -> Weights:
+    """The shapes and types of the weights, found without making them."""
+    return jax.eval_shape(lambda key: new_weights(algo, spec, key), np.zeros(2, np.uint32))

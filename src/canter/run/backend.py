@@ -1,0 +1,78 @@
+"""What the loop asks of a backend. The two differ only in how they collect a rollout."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from canter.core.errors import CanterError, NumericalError
+from canter.run import counter
+from canter.run.acting import Weights
+from canter.run.learner import Learner, LearnerState
+from canter.run.storage import named
+
+SECONDS_BETWEEN_PAUSES = 0.5
+
+
+class Backend(ABC):
+    """Holds the state of a run as a flat list of arrays, which compiled calls take over."""
+
+    name: ClassVar[str]
+    reports_cost: bool
+
+    def __init__(self, learner: Learner, state: LearnerState):
+        self.learner = learner
+        self.steps = counter.read(state.steps)
+        # False while a call has the arrays, and for good if it fails.
+        self.sound = True
+        self._leaves, self._structure = jax.tree.flatten(state)
+
+    @property
+    def state(self) -> LearnerState:
+        return self._structure.unflatten(self._leaves)
+
+    @abstractmethod
+    def advance(self, until: int, stopping: Callable[[], bool]) -> None:
+        """Run whole iterations until `until` steps are reached, or it is time for a pause."""
+
+    def environments(self) -> Any:
+        """The state of the episodes in progress, where a checkpoint can hold it."""
+        return None
+
+    def weights(self) -> Weights:
+        """A copy, which later training leaves alone."""
+        return jax.tree.map(lambda x: jax.device_put(np.array(x)), self.state.weights)
+
+    def take_metrics(self) -> dict[str, float]:
+        """The means since this was last called."""
+        state = self.state
+        row = state.tally.means(with_cost=self.reports_cost)
+        self._leaves = jax.tree.leaves(state._replace(tally=state.tally.cleared()))
+        return row
+
+    def check_learned(self) -> None:
+        """A gradient can overflow while its loss is finite, so look before anything is saved."""
+        state = self.state
+        for name, array in named({"agent": state.agent, "normalizer": state.normalizer}).items():
+            if jnp.issubdtype(array.dtype, jnp.floating) and not np.isfinite(array).all():
+                self.sound = False
+                raise NumericalError(f"At step {self.steps}: {name} became NaN or infinite.")
+
+    @contextmanager
+    def _blaming(self, place: Callable[[], str]) -> Iterator[None]:
+        """Begin the message of an error with where in the run it happened."""
+        try:
+            yield
+        except CanterError as error:
+            raise type(error)(f"At {place()}: {error}") from error.__cause__
+
+    def _place(self, steps_before: int, tick: int) -> str:
+        copies = self.learner.algo.n_envs
+        each = steps_before // copies + tick + 1
+        if copies == 1:
+            return f"step {each}"
+        return f"step {each} of each copy ({steps_before + (tick + 1) * copies} in all)"

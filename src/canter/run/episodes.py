@@ -1,0 +1,44 @@
+"""Sums over the episodes in progress, which outlast any one rollout."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from canter.core.arrays import aligned
+from canter.core.experience import Step
+
+
+def happened(steps: Step) -> Bool[Array, "time copies"]:
+    """False for the filler steps of an autoreset."""
+    if steps.obs.alive is None:
+        return jnp.ones_like(steps.last)
+    return steps.obs.alive.reshape(*steps.last.shape, -1).any(-1)
+
+
+class Episodes(NamedTuple):
+    totals: Float[Array, "copies 3"]  # return, cost and length; for teams, means over the agents
+    discounted: Float[Array, "copies *agents"]  # what reward normalisation measures
+
+    @classmethod
+    def starting(cls, rollout: Step) -> Self:
+        return cls(jnp.zeros((rollout.last.shape[1], 3)), jnp.zeros(rollout.reward.shape[1:]))
+
+    def through(
+        self, rollout: Step, gamma: float
+    ) -> tuple["Episodes", Float[Array, "4"], Float[Array, "time copies *agents"]]:
+        """Also the summed totals and the count of the episodes that ended, and each `discounted`."""
+        real = happened(rollout)
+        reward, cost = (x.reshape(*real.shape, -1).mean(-1) for x in (rollout.reward, rollout.cost))
+        gains = jnp.stack([reward, cost, real.astype(jnp.float32)], axis=-1)
+
+        def advance(before: Episodes, step: tuple[Array, ...]) -> tuple[Episodes, Episodes]:
+            gain, reward, last = step
+            now = Episodes(before.totals + gain, gamma * before.discounted + reward)
+            return jax.tree.map(lambda x: jnp.where(aligned(last, x), 0, x), now), now
+
+        after, running = jax.lax.scan(advance, self, (gains, rollout.reward, rollout.last))
+        counted = jnp.pad(running.totals, ((0, 0), (0, 0), (0, 1)), constant_values=1)
+        ended = jnp.where((rollout.last & real)[..., None], counted, 0).sum((0, 1))
+        return after, ended, running.discounted

@@ -1,0 +1,70 @@
+"""The run folder: its files, and the lock that keeps two runs out of one folder."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from canter.core.errors import StorageError
+from canter.run.storage import check_format, reading, write_text, writing
+
+CONFIG = "config.json"
+METRICS = "metrics.jsonl"
+CHECKPOINT = "checkpoint.safetensors"
+LATEST = "latest.safetensors"
+BEST = "best.safetensors"
+REPORT = "report.html"
+LOCK = ".lock"
+
+
+def check_free(folder: Path, overwrite: bool) -> None:
+    with writing(folder):
+        if not folder.exists() or not any(file.name != LOCK for file in folder.iterdir()):
+            return
+    if not overwrite:
+        held = "a run, which resume continues" if (folder / METRICS).exists() else "files"
+        raise StorageError(
+            f"{folder} already holds {held}. Choose another folder, or start afresh in this one "
+            "with overwrite=True (or --overwrite)."
+        )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system drops the lock when its process ends, so a killed run leaves none behind."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise StorageError(f"Another run is writing to {folder}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def clear(folder: Path) -> None:
+    """Remove a run's own files, and no others."""
+    own = [folder / name for name in (CHECKPOINT, LATEST, BEST, METRICS, REPORT, CONFIG)]
+    with writing(folder):
+        for file in [*own, *folder.glob("events.out.tfevents.*.canter")]:
+            file.unlink(missing_ok=True)
+
+
+def write_config(folder: Path, config: dict[str, Any]) -> None:
+    write_text(folder / CONFIG, json.dumps(config, indent=2) + "\n")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    path = folder / CONFIG
+    if not path.is_file():
+        raise StorageError(f"{folder} is no run folder: it has no {CONFIG}.")
+    with reading(path, "config"):
+        stored = json.loads(path.read_bytes())
+        check_format(stored, path)
+        return stored

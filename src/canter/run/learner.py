@@ -1,0 +1,203 @@
+"""The half of an iteration that both backends share: take in a rollout, and run the phases due."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
+
+from canter.core.agent import Algorithm, Fresh, Phase, Replayed, Update
+from canter.core.errors import OptionError
+from canter.core.experience import Step
+from canter.core.schedule import Clock, Schedule
+from canter.core.spec import Spec
+from canter.data.replay import Replay, ReplayState
+from canter.run import counter
+from canter.run.acting import Mind, Weights, blank_obs, decide, weights_like
+from canter.run.episodes import Episodes, happened
+from canter.run.normalizer import Normalizer
+from canter.run.numbers import numbers_of, with_numbers
+from canter.run.runtime import KeyData, derive
+from canter.run.tally import PhaseTally, Tally
+
+
+class LearnerState(NamedTuple):
+    agent: Any
+    normalizer: Normalizer
+    replay: ReplayState | None
+    steps: counter.Counter
+    updates: counter.Counter
+    waited: dict[str, Int[Array, ""]]  # by phase: environment steps since it was last due
+    episodes: Episodes
+    tally: Tally
+    key: KeyData  # of the coming iteration
+
+    @property
+    def weights(self) -> Weights:
+        return Weights(self.agent.model, self.normalizer, self.steps, self.updates)
+
+
+def planned(algo: Algorithm, steps: int) -> Algorithm:
+    """`algo` with the schedules that follow the length of the run settled."""
+    per_iteration, updates = algo.horizon * algo.n_envs, 0.0
+    for phase in algo.phases():
+        interval = phase.every if isinstance(phase.every, int) else 0
+        rate = 1 if phase.repeats == -1 else phase.repeats / max(interval, per_iteration)
+        updates += max(steps - phase.after, 0) * rate * phase.gradient_steps
+    end = Clock(steps, updates)
+    return algo.model_copy(
+        update={name: value.planned(end) for name, value in algo if isinstance(value, Schedule)}
+    )
+
+
+class Learner:
+    def __init__(self, algo: Algorithm, spec: Spec):
+        self.algo, self.spec = algo, spec
+        self.numbers = jax.device_put(numbers_of(algo))
+        self.steps_per_iteration = algo.horizon * algo.n_envs
+        self.weights_like = weights_like(algo, spec)
+        self.rollout_like = jax.eval_shape(self._example_rollout, self.weights_like)
+        requests = [phase.data for phase in algo.phases() if isinstance(phase.data, Replayed)]
+        if len(requests) > 1:
+            raise OptionError(
+                f"{type(algo).__name__} has more than one phase that asks for replay."
+            )
+        self.replay = Replay(requests[0], algo.horizon, algo.n_envs) if requests else None
+        # Jitted so that finding the names of the metrics, and the loop, share one trace.
+        self._update = jax.jit(self._traced_update, static_argnums=0, inline=True)
+        self._phase_tallies = jax.eval_shape(self._example_tallies, self.weights_like)
+
+    def init(self, weights: Weights, key: KeyData) -> LearnerState:
+        return LearnerState(
+            agent=self.algo.init(weights.model),
+            normalizer=weights.normalizer,
+            replay=self.replay and self.replay.empty(self.rollout_like),
+            steps=counter.of(0),
+            updates=counter.of(0),
+            waited={p.name: jnp.int32(0) for p in self.algo.phases() if _counts_steps(p)},
+            episodes=Episodes.starting(self.rollout_like),
+            tally=Tally(jnp.zeros(4), self._phase_tallies).cleared(),
+            key=key,
+        )
+
+    def absorb(
+        self, numbers: Array, state: LearnerState, rollout: Step
+    ) -> tuple[LearnerState, Bool[Array, ""]]:
+        """The next state, and whether its metrics are all finite."""
+        algo = with_numbers(self.algo, numbers)
+        collected = happened(rollout).sum() if self.spec.padded else self.steps_per_iteration
+        episodes, ended, discounted = state.episodes.through(rollout, algo.gamma)
+        state = state._replace(
+            normalizer=state.normalizer.after_earning(discounted, rollout.obs.alive),
+            replay=self.replay and state.replay and self.replay.add(state.replay, rollout),
+            steps=counter.add(state.steps, collected),
+            episodes=episodes,
+            tally=state.tally._replace(episodes=state.tally.episodes + ended),
+        )
+        for index, phase in enumerate(algo.phases()):
+            state, repeats = _schedule(phase, state, rollout, collected)
+            state = self._repeat(index, phase, numbers, state, rollout, repeats)
+        # Only now, so that an on-policy update sees the observations just as acting did.
+        normalizer = state.normalizer.after_observing(rollout.obs)
+        next_key = jax.random.key_data(derive(state.key, 0))
+        finite = jnp.isfinite(sum(jax.tree.leaves(state.tally.phases)))
+        return state._replace(normalizer=normalizer, key=next_key), finite
+
+    def _repeat(
+        self, index: int, phase: Phase, numbers: Array, state: LearnerState, rollout: Step, n: Any
+    ) -> LearnerState:
+        phase_key, steps = derive(state.key, 1 + index), counter.as_float(state.steps)
+
+        def once(repeat: Any, carried: tuple) -> tuple:
+            agent, ranking, updates, (calls, sums) = carried
+            data_key, key = jax.random.split(jax.random.fold_in(phase_key, repeat))
+            clock = Clock(steps, counter.as_float(updates))
+            store = state.replay and state.replay._replace(**ranking)
+            drawn, batch = self._batch(phase, store, state.normalizer, rollout, data_key, clock)
+            agent, metrics, priorities = self._update(index, numbers, agent, batch, key, clock)
+            if self.replay and store and drawn is not None and priorities is not None:
+                ranking = _ranking(self.replay.reprioritize(store, drawn, priorities))
+            tally = PhaseTally(calls + 1, jax.tree.map(jnp.add, sums, metrics))
+            return agent, ranking, counter.add(updates, phase.gradient_steps), tally
+
+        carried = state.agent, _ranking(state.replay), state.updates, state.tally.phases[phase.name]
+        # A loop of no turns, unlike a branch, leaves large arrays where they are.
+        always_once = isinstance(n, int) and n == 1
+        carried = once(0, carried) if always_once else jax.lax.fori_loop(0, n, once, carried)
+        agent, ranking, updates, tally = carried
+        return state._replace(
+            agent=agent,
+            replay=state.replay and state.replay._replace(**ranking),
+            updates=updates,
+            tally=state.tally._replace(phases=state.tally.phases | {phase.name: tally}),
+        )
+
+    def _batch(
+        self,
+        phase: Phase,
+        store: ReplayState | None,
+        normalizer: Normalizer,
+        rollout: Step,
+        key: PRNGKeyArray,
+        clock: Clock,
+    ) -> tuple[Array | None, Any]:
+        """Where in replay the batch was drawn, if it was, and the batch."""
+        if isinstance(phase.data, Replayed) and store is not None:
+            replay = Replay(phase.data, self.algo.horizon, self.algo.n_envs)
+            drawn, window = replay.sample(store, key, clock)
+            return drawn, window._replace(steps=normalizer.apply(window.steps))
+        return None, normalizer.apply(rollout) if isinstance(phase.data, Fresh) else None
+
+    def _traced_update(self, index: int, numbers: Array, *arguments: Any) -> Update:
+        return with_numbers(self.algo, numbers).phases()[index].update(*arguments)
+
+    def _example_rollout(self, weights: Weights) -> Step:
+        size = self.algo.n_envs
+        obs, flags = blank_obs(self.spec, size), np.zeros(size, bool)
+        stack = partial(jax.tree.map, lambda x: jnp.broadcast_to(x, (size, *jnp.shape(x))))
+        mind = Mind(stack(self.algo.begin(weights.model)), flags)
+        action, _, extras = decide(self.algo, weights, mind, obs, derive(np.zeros(2, "u4"), 0))
+        next_obs, zeros = obs._replace(bounds=None, alive=None), np.zeros(size, np.float32)
+        step = Step(obs, action, zeros, zeros, next_obs, flags, flags, flags, extras)
+        return jax.tree.map(lambda x: jnp.broadcast_to(x, (self.algo.horizon, *x.shape)), step)
+
+    def _example_tallies(self, weights: Weights) -> dict[str, PhaseTally]:
+        rollout = jax.tree.map(jnp.zeros_like, self.rollout_like)
+        store = self.replay and self.replay.empty(rollout)
+        agent, key = self.algo.init(weights.model), derive(np.zeros(2, "u4"), 0)
+        clock, tallies = Clock(jnp.zeros(()), jnp.zeros(())), {}
+        for index, phase in enumerate(self.algo.phases()):
+            _, batch = self._batch(phase, store, weights.normalizer, rollout, key, clock)
+            metrics = self._update(index, self.numbers, agent, batch, key, clock).metrics
+            tallies[phase.name] = PhaseTally(jnp.zeros(()), metrics)
+        return tallies
+
+
+def _ranking(store: ReplayState | None) -> dict[str, Any]:
+    """The part of replay that an update can change."""
+    return {} if store is None else {"tree": store.tree, "top_priority": store.top_priority}
+
+
+def _counts_steps(phase: Phase) -> bool:
+    return phase.every != "iteration" or phase.repeats == -1
+
+
+def _schedule(
+    phase: Phase, state: LearnerState, rollout: Step, collected: Any
+) -> tuple[LearnerState, Any]:
+    """How many times the phase runs now: a plain int if that is the same in every iteration."""
+    repeats: Any = phase.repeats
+    if _counts_steps(phase):
+        waited = state.waited[phase.name] + collected
+        if isinstance(phase.every, int):
+            due, left_over = waited >= phase.every, waited % phase.every
+        else:
+            due = (phase.every == "iteration") | (rollout.last & happened(rollout)).any()
+            left_over = jnp.where(due, 0, waited)
+        repeats = jnp.where(due, waited - left_over if repeats == -1 else repeats, 0)
+        state = state._replace(waited=state.waited | {phase.name: left_over})
+    if phase.after:
+        repeats = jnp.where(counter.exceeds(state.steps, phase.after), repeats, 0)
+    return state, repeats

@@ -1,0 +1,72 @@
+"""Opening a saved policy. No code from the file runs, and none is imported unless trusted."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import jax
+
+from canter.core.errors import OptionError, StorageError
+from canter.core.names import name_of, take_again
+from canter.core.options import refuse_unknown
+from canter.core.spec import Spec
+from canter.envs.bounds import BoundsRule, find_rule
+from canter.run.acting import Actor, weights_like
+from canter.run.folder import BEST, CONFIG, LATEST
+from canter.run.origin import Origin
+from canter.run.policy import KIND, Policy
+from canter.run.storage import filled, read_arrays, read_header, reading
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    which: Literal["latest", "best"] = "latest",
+    bounds: Any = None,
+    algo: Any = None,
+    trust: bool = False,
+    **acting_options: Any,
+) -> Policy:
+    """Open a run folder's latest or best policy, or a file written by `Policy.save`.
+
+    A bounds rule or an algorithm from your own code is stored by name only. Pass it again as
+    `bounds` or `algo`, or let Canter import the stored name with `trust=True`.
+    `acting_options` change how it explores, such as `epsilon=0.1` for `dqn`.
+    """
+    file = policy_file(Path(path), which)
+    header = read_header(file, KIND)
+    with reading(file, KIND):
+        origin, spec = Origin.from_json(header), Spec.from_json(header["spec"])
+        options = dict(header["options"])
+    algorithm = origin.algorithm(algo, trust)
+    bounds = take_again("bounds", origin.bounds, bounds, trust)
+    rule = None if bounds is None else BoundsRule(find_rule(bounds), spec)
+    if bounds is not None:
+        origin, spec = origin._replace(bounds=name_of(bounds)), replace(spec, bounded=True)
+    if acting_options and not algorithm.acting_options:
+        raise OptionError(f"A loaded {origin.algo} policy takes no {next(iter(acting_options))!r}.")
+    refuse_unknown(acting_options, algorithm.acting_options, f"A loaded {origin.algo} policy")
+    configured = algorithm(**options | acting_options)
+    for name in acting_options:
+        schedule = getattr(configured, name)
+        if getattr(schedule, "kind", "constant") != "constant" and schedule.decay is None:
+            raise OptionError(f"The schedule for {name} needs a decay, as no run is planned.")
+    like = weights_like(configured, spec)
+    weights = jax.device_put(filled(like, read_arrays(file, KIND), file))
+    return Policy(Actor(configured, spec, rule, like), weights, origin)
+
+
+def policy_file(path: Path, which: str) -> Path:
+    if which not in ("latest", "best"):
+        raise OptionError(f'which must be "latest" or "best", not {which!r}.')
+    if not path.is_dir():
+        return path
+    file = path / (LATEST if which == "latest" else BEST)
+    if file.exists():
+        return file
+    if not (path / CONFIG).exists():
+        raise StorageError(f"{path} is no run folder: it has no {CONFIG}.")
+    if which == "best":
+        raise StorageError(f"{path} has no best policy, as it was never evaluated. Use the latest.")
+    raise StorageError(f"{path} has no {LATEST}.")

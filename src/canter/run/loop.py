@@ -1,0 +1,163 @@
+"""The one loop. It advances a backend, and at set step counts logs, evaluates and saves."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from canter.core.errors import NumericalError
+from canter.core.schedule import Clock, Schedule
+from canter.run import checkpoint, counter, folder, policy, report
+from canter.run.acting import Actor
+from canter.run.backend import Backend
+from canter.run.config import Config
+from canter.run.evaluation import Evaluator
+from canter.run.interrupts import deferred_signals
+from canter.run.metrics import MetricsLog, Row
+from canter.run.policy import Policy
+from canter.run.progress import Display
+from canter.run.result import Run
+from canter.run.storage import read_header, write_text
+
+Callback = Callable[[Row, Run], Any]
+
+SECONDS_BETWEEN_SAVES = 60
+LARGEST_SHARE_OF_TIME_SAVING = 0.05
+
+
+class Loop:
+    def __init__(
+        self,
+        config: Config,
+        backend: Backend,
+        actor: Actor,
+        evaluator: Evaluator | None,
+        log: MetricsLog,
+        display: Display,
+        path: Path | None,
+        callback: Callback | None,
+    ):
+        self._config, self._settings = config, config.settings
+        self._backend, self._actor, self._evaluator = backend, actor, evaluator
+        self._log, self._display, self._path, self._callback = log, display, path, callback
+        self._snapshot: tuple[int, Policy] | None = None
+        self._saved_steps: int | None = None
+        self._save_at = self._report_at = time.monotonic() + SECONDS_BETWEEN_SAVES
+        self._best = -np.inf
+        if path is not None and (path / folder.BEST).exists():
+            self._best = read_header(path / folder.BEST, policy.KIND)["score"]
+        self.run = Run(config.to_json(), path, self._policy, log.rows)
+        self._count()
+
+    def finish(self) -> Run:
+        """Train to the planned step, or until a callback or a signal stops it."""
+        with deferred_signals() as signalled:
+            try:
+                self._display.start(self.run.steps, self._settings.steps)
+                if self.run.steps == 0:
+                    self._save()
+                self._train(signalled)
+            except KeyboardInterrupt:
+                if not self._backend.sound:
+                    raise
+                self.run.interrupted = True
+            except Exception as error:
+                # A crash of the environment or a callback need not cost what was learned.
+                if self._backend.sound and not isinstance(error, NumericalError):
+                    self._conclude()
+                raise
+            finally:
+                self._display.close()
+            self._conclude()
+        self.run._detach()
+        return self.run
+
+    def _train(self, signalled: Callable[[], bool]) -> None:
+        settings, backend = self._settings, self._backend
+        intervals = settings.log_every, settings.eval_every, settings.checkpoint_every
+        first_step, seconds = backend.steps, 0.0
+        while backend.steps < settings.steps:
+            if signalled():
+                self.run.interrupted = True
+                return
+            marks = [_next_multiple(backend.steps, every, settings.steps) for every in intervals]
+            started = time.perf_counter()
+            backend.advance(min(marks), signalled)
+            seconds += time.perf_counter() - started
+            self.run.steps_per_second = (backend.steps - first_step) / seconds
+            self._count()
+
+            log_due, eval_due, save_due = (backend.steps >= mark for mark in marks)
+            row = self._record(evaluate=eval_due) if log_due or eval_due else None
+            self._display.show(backend.steps, row)
+            if save_due or (settings.checkpoint_every is None and time.monotonic() > self._save_at):
+                self._save()
+            if row is not None and self._callback is not None:
+                verdict = self._callback(row, self.run)
+                if isinstance(verdict, bool | np.bool_) and not verdict:
+                    return
+
+    def _count(self) -> None:
+        self.run.steps = self._backend.steps
+        self.run.updates = counter.read(self._backend.state.updates)
+
+    def _policy(self) -> Policy:
+        if self._snapshot is None or self._snapshot[0] != self._backend.steps:
+            self._backend.check_learned()
+            made = Policy(self._actor, self._backend.weights(), self._config.origin)
+            self._snapshot = self._backend.steps, made
+        return self._snapshot[1]
+
+    def _record(self, *, evaluate: bool) -> Row:
+        scores = self._evaluate() if evaluate else {}
+        clock, algo = Clock(self.run.steps, self.run.updates), self._actor.algo
+        row: Row = {"step": self.run.steps, "updates": self.run.updates}
+        row |= self._backend.take_metrics() | scores
+        row |= {name: float(value(clock)) for name, value in algo if isinstance(value, Schedule)}
+        self._log.write(row)
+        return row
+
+    def _evaluate(self) -> Row:
+        if self._evaluator is None:
+            return {}
+        result = self._evaluator(self._policy())
+        score = float(result.returns.mean())
+        # Of two equal scores the later is kept, having had more training.
+        if self._path is not None and score >= self._best:
+            self._policy()._write(self._path / folder.BEST, score)
+            self._best = score
+        row = {"eval/return": score, "eval/length": float(result.lengths.mean())}
+        return row | {"eval/cost": float(result.costs.mean())} if result.reports_cost else row
+
+    def _save(self) -> None:
+        if self._path is None or self._saved_steps == self._backend.steps:
+            return
+        started, latest = time.monotonic(), self._policy()
+        checkpoint.save(self._path / folder.CHECKPOINT, self._backend, self._log.settle())
+        latest._write(self._path / folder.LATEST)
+        self._saved_steps, now = self._backend.steps, time.monotonic()
+        self._save_at = now + max(
+            SECONDS_BETWEEN_SAVES, (now - started) / LARGEST_SHARE_OF_TIME_SAVING
+        )
+        if now > self._report_at:
+            self._write_report()
+
+    def _write_report(self) -> None:
+        if self._path is not None:
+            page = report.render(
+                self.run.config, self._log.rows(), self.run.steps, self.run.updates
+            )
+            write_text(self._path / folder.REPORT, page)
+            self._report_at = time.monotonic() + SECONDS_BETWEEN_SAVES
+
+    def _conclude(self) -> None:
+        self._count()
+        self._save()
+        self._write_report()
+
+
+def _next_multiple(steps: int, every: int | None, end: int) -> int:
+    """Everything is due at the end, also what is never due before it."""
+    return min((steps // every + 1) * every, end) if every else end

@@ -1,0 +1,82 @@
+"""Rows of metrics, as JSON lines and as TensorBoard events."""
+
+import json
+import os
+import tempfile
+import time
+from pathlib import Path
+from typing import IO
+
+from canter.run.storage import reading, writing
+
+Row = dict[str, float]
+
+
+class MetricsLog:
+    """Rows live in a file even without a run folder, so that a long run's memory stays flat."""
+
+    def __init__(self, path: Path | None, keep_bytes: int = 0, keep_steps: int = 0):
+        """A resumed run drops the rows that came after its checkpoint, as it will repeat them."""
+        self._path = path or Path(tempfile.gettempdir())
+        self._file: IO[bytes]
+        self._events: _Events | None = None
+        with writing(self._path):
+            if path is None:
+                self._file = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115
+                return
+            self._file = path.open("a+b")
+            self._file.seek(0)
+            self._file.truncate(self._file.read(keep_bytes).rfind(b"\n") + 1)
+            self._events = _Events(path.parent, keep_steps)
+
+    def write(self, row: Row) -> None:
+        with writing(self._path):
+            self._file.seek(0, os.SEEK_END)
+            self._file.write(json.dumps(row).encode() + b"\n")
+            self._file.flush()
+            if self._events is not None:
+                self._events.write(row)
+
+    def settle(self) -> int:
+        """Make sure that the rows so far are on the disk, and return their length."""
+        with writing(self._path):
+            os.fsync(self._file.fileno())
+            return self._file.seek(0, os.SEEK_END)
+
+    def rows(self) -> list[Row]:
+        with reading(self._path, "file of metrics"):
+            self._file.seek(0)
+            return [json.loads(line) for line in self._file if line.strip()]
+
+    def close(self) -> None:
+        with writing(self._path):
+            self._file.close()
+            if self._events is not None:
+                self._events.close()
+
+
+class _Events:
+    """Writes in this thread, unlike `SummaryWriter`, so that a full disk is seen."""
+
+    def __init__(self, folder: Path, keep_steps: int):
+        from tensorboardX.proto import event_pb2, summary_pb2
+        from tensorboardX.record_writer import RecordWriter
+
+        self._event, self._summary = event_pb2.Event, summary_pb2.Summary
+        name = f"events.out.tfevents.{time.time_ns() // 1000}.canter"
+        self._records = RecordWriter(str(folder.resolve() / name))
+        self._record(file_version="brain.Event:2")
+        # Tells TensorBoard to forget what an earlier file holds from this step on.
+        start = event_pb2.SessionLog(status=event_pb2.SessionLog.START)
+        self._record(step=keep_steps + 1, session_log=start)
+
+    def write(self, row: Row) -> None:
+        values = [{"tag": k, "simple_value": v} for k, v in row.items() if k != "step"]
+        self._record(step=row["step"], summary=self._summary(value=values))
+
+    def _record(self, **fields: object) -> None:
+        self._records.write(self._event(wall_time=time.time(), **fields).SerializeToString())
+        self._records.flush()
+
+    def close(self) -> None:
+        self._records.close()

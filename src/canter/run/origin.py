@@ -1,0 +1,69 @@
+"""The names of what a run was given, as a run folder or a policy stores them."""
+
+import json
+from typing import Any, NamedTuple, Self
+
+from canter.algos.registry import REGISTRY, find
+from canter.core.agent import Algorithm
+from canter.core.errors import OptionError, StorageError
+from canter.core.names import import_attribute, name_of, take_again
+
+NOT_JSON = "<values that JSON cannot hold>"
+
+
+class Origin(NamedTuple):
+    algo: str
+    env: str
+    env_kwargs: dict[str, Any] | str | None
+    bounds: str | None
+
+    @classmethod
+    def of(cls, algo: Algorithm, env: Any, env_kwargs: dict[str, Any] | None, bounds: Any) -> Self:
+        built_in = REGISTRY.get(algo.about.name) is type(algo)
+        return cls(
+            algo.about.name if built_in else name_of(type(algo)),
+            name_of(env),
+            (env_kwargs or None) if _survives_json(env_kwargs) else NOT_JSON,
+            None if bounds is None else name_of(bounds),
+        )
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        origin = cls(*(stored[field] for field in cls._fields))
+        if not all(
+            isinstance(name, str) for name in (origin.algo, origin.env, origin.bounds or "")
+        ):
+            raise TypeError("algo, env and bounds must be text")
+        return origin
+
+    def algorithm(self, given: Any, trust: bool) -> type[Algorithm]:
+        return algorithm_class(take_again("algo", self.algo, given, trust))
+
+    def environment(self, env: Any, env_kwargs: Any, trust: bool) -> tuple[Any, Any]:
+        """The environment and its keywords. The stored keywords go with the stored name."""
+        env = take_again("env", self.env, env, trust)
+        if env_kwargs is not None or name_of(env) != self.env:
+            return env, env_kwargs
+        if isinstance(self.env_kwargs, str):
+            raise StorageError(f"The env_kwargs were {self.env_kwargs}. Pass them again.")
+        return env, self.env_kwargs
+
+
+def algorithm_class(algo: Any) -> type[Algorithm]:
+    """From a name, `module:Class`, a class or a typed config."""
+    if isinstance(algo, str):
+        algo = import_attribute(algo) if ":" in algo else find(algo)
+    found = type(algo) if isinstance(algo, Algorithm) else algo
+    if not (isinstance(found, type) and issubclass(found, Algorithm)):
+        raise OptionError(
+            f"algo must be a name from `canter list` or a config such as canter.algos.PPO(), "
+            f"not {algo!r}."
+        )
+    return found
+
+
+def _survives_json(value: Any) -> bool:
+    try:
+        return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
+    except (TypeError, ValueError):
+        return False

@@ -1,0 +1,99 @@
+"""A trained policy, as users act with it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from canter.core.errors import EnvError, OptionError
+from canter.core.experience import Obs
+from canter.core.options import Options, Whole
+from canter.envs.actions import unbatch
+from canter.envs.frames import Frames, ObservationCheck
+from canter.envs.masks import find_mask, read_mask
+from canter.run.acting import Actor, Mind, Weights
+from canter.run.origin import Origin
+from canter.run.runtime import Stream, key_data
+from canter.run.storage import named, write_arrays, writing
+
+KIND = "policy"
+
+
+class Seed(Options):
+    seed: Whole
+
+
+class Policy:
+    """Takes raw observations, and gives members of the action space.
+
+    It carries its normalisers, its bounds rule and, if it has memory, the episode so far.
+    """
+
+    def __init__(self, actor: Actor, weights: Weights, origin: Origin):
+        self._actor, self._weights, self._origin = actor, weights, origin
+        self._leaves = jax.tree.leaves(weights)
+        self._frames = Frames(actor.spec, 1)
+        self._check = ObservationCheck(actor.spec.observation_space)
+        self.observation_space = actor.spec.observation_space
+        self.action_space = actor.spec.action_space
+        self.reset(seed=0)
+
+    def reset(self, seed: int | None = None) -> None:
+        """Clear the memory, at the start of an episode. A seed also restarts the exploration."""
+        self._mind = self._actor.new_mind(1)
+        if seed is not None:
+            self._key, self._tick = key_data(Seed(seed=seed).seed, Stream.POLICY), 0
+
+    def act(self, obs: Any, *, mask: Any = None, explore: bool = False) -> Any:
+        """The best action for one observation or, with `explore`, one chosen as in training."""
+        seen = self._read(obs, mask)
+        if self._actor.spec.masked and seen.mask is None:
+            raise OptionError(
+                "This policy was trained with action masks, so it needs one to act legally: "
+                'act(obs, mask=info["action_mask"]).'
+            )
+        tick, self._tick = np.uint32(self._tick), (self._tick + 1) % 2**31
+        actions, _, decision = self._actor.act(
+            self._leaves, self._mind, seen, self._key, tick, explore=bool(explore)
+        )
+        self._mind = Mind(decision.memory, np.zeros(1, bool))
+        return unbatch(self.action_space, actions)[0]
+
+    def value(self, obs: Any, *, mask: Any = None) -> float:
+        """The critic's discounted return from `obs`, in the environment's own units.
+
+        It leaves the memory as it is, so with memory call it before `act` on the same observation.
+        """
+        return self._actor.value(self._leaves, self._mind, self._read(obs, mask)).item()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, which `canter.load` opens."""
+        path = Path(path)
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        self._write(path)
+
+    def _write(self, path: Path, score: float | None = None) -> None:
+        header = {
+            **self._origin._asdict(),
+            "options": self._actor.algo.model_dump(mode="json"),
+            "spec": self._actor.spec.to_json(),
+            "score": score,
+        }
+        write_arrays(path, KIND, header, named(self._weights))
+
+    def _read(self, obs: Any, mask: Any) -> Obs:
+        try:
+            self._frames.write(0, obs)
+        except EnvError as error:
+            raise EnvError(f"{error} A policy takes one observation at a time.") from None
+        value = self._frames.snapshot().value
+        self._check(value, "the caller")
+        mask = find_mask(obs, None) if mask is None else mask
+        return Obs(value, None if mask is None else read_mask(mask, self._actor.spec)[None])
+
+    def __repr__(self) -> str:
+        bounds = f" under {self._origin.bounds}" if self._origin.bounds else ""
+        return f"<canter.Policy: {self._origin.algo} for {self._origin.env}{bounds}>"

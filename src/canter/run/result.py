@@ -1,0 +1,54 @@
+"""What `train` and `resume` return, and what a callback sees while they work."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from canter.run.metrics import Row
+from canter.run.policy import Policy
+
+
+class Run:
+    """A run as it stands.
+
+    Attributes:
+        config: The resolved options, as in config.json.
+        path: The run folder, or None.
+        backend: "compiled" or "host".
+        steps, updates: Environment steps and gradient steps so far.
+        interrupted: Whether Ctrl-C or SIGTERM ended it.
+        seconds: The time that this call took, of which `compile_seconds` went on compiling.
+        steps_per_second: This call's rate, without compiling, evaluating and saving.
+    """
+
+    def __init__(
+        self,
+        config: dict[str, Any],
+        path: Path | None,
+        policy: Callable[[], Policy],
+        metrics: Callable[[], list[Row]],
+    ):
+        self.config, self.path = config, path
+        self.backend: str = config["backend"]
+        self.steps = self.updates = 0
+        self.interrupted = False
+        self.seconds = self.compile_seconds = self.steps_per_second = 0.0
+        self._policy, self._metrics = policy, metrics
+
+    @property
+    def policy(self) -> Policy:
+        """The latest policy. Later training does not change it."""
+        return self._policy()
+
+    @property
+    def metrics(self) -> list[Row]:
+        """Every row so far, those from before a resume included."""
+        return self._metrics()
+
+    def _detach(self) -> None:
+        """Keep the results, and let go of the training state, replay above all."""
+        policy, metrics = self.policy, self.metrics
+        self._policy, self._metrics = lambda: policy, lambda: metrics
+
+    def __repr__(self) -> str:
+        return f"<canter.Run: {self.config['algo']} on {self.config['env']}, {self.steps:,} steps>"

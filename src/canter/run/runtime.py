@@ -1,0 +1,61 @@
+"""How Canter sets JAX up: compilation, its cache, and random keys."""
+
+import os
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+import platformdirs
+from jaxtyping import Array, PRNGKeyArray, UInt32
+
+KeyData = UInt32[Array | np.ndarray, "2"]
+
+KEY_KIND = os.environ.get("KK", "philox4x32")
+CPU_OPTIONS: dict[str, Any] = __import__("json").loads(os.environ.get("CO", "{}"))
+LARGEST_CACHE_BYTES = 2**30
+
+
+@cache
+def configure() -> None:
+    """Change the settings that the user has left at JAX's defaults."""
+    if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
+        # Handing a small call to another thread takes longer than the call.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("canter"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def jit(function: Callable, **keywords: Any) -> Any:
+    options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=options, **keywords)
+
+
+class Stream(IntEnum):
+    """The independent uses of a run's seed."""
+
+    MODEL = 0
+    LOOP = 1
+    ENVIRONMENT = 2
+    EVALUATION = 3
+    POLICY = 4
+
+
+def key_data(seed: int, stream: Stream, position: int = 0) -> np.ndarray:
+    """Keys travel and are stored as plain words, which are quicker to pass to compiled code."""
+    return np.random.SeedSequence(seed, spawn_key=(stream, position)).generate_state(2)
+
+
+def derived_seed(seed: int, stream: Stream, position: int = 0) -> int:
+    """A seed for environments, well clear of the small ones that people evaluate with."""
+    return 2**29 + int(key_data(seed, stream, position)[0]) % 2**30
+
+
+def derive(data: KeyData, index: Any) -> PRNGKeyArray:
+    return jax.random.fold_in(jax.random.wrap_key_data(data, impl=KEY_KIND), index)
+
+
+configure()

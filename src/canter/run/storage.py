@@ -1,0 +1,116 @@
+"""Files of named arrays with a JSON header, written whole or not at all."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jax
+import numpy as np
+import safetensors.numpy
+
+from canter.core.arrays import Tree
+from canter.core.errors import StorageError
+
+FORMAT = 1
+
+
+def named(tree: Tree) -> dict[str, Any]:
+    """The arrays of a tree by name. A name joins the fields that lead to the array with dots."""
+
+    def part(key: Any) -> str:
+        return quote(jax.tree_util.keystr((key,), simple=True)).replace(".", "%2E")
+
+    return {".".join(map(part, path)): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def filled(like: Tree, arrays: dict[str, np.ndarray], path: Path) -> Tree:
+    """A tree such as `like`, from the arrays that were read at `path`."""
+    leaves = []
+    for name, wanted in named(like).items():
+        if name not in arrays:
+            raise StorageError(f"{path} does not fit its options: it has no array {name!r}.")
+        found = arrays[name]
+        if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
+            raise StorageError(
+                f"{path} does not fit its options: {name!r} is {found.dtype}{list(found.shape)}, "
+                f"not {wanted.dtype}{list(wanted.shape)}."
+            )
+        leaves.append(found)
+    return jax.tree.structure(like).unflatten(leaves)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, safetensors.SafetensorError) as error:
+        raise StorageError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from error
+
+
+def replace(path: Path, write: Callable[[Path], Any]) -> None:
+    """Write beside `path` and then rename, so that a kill or a full disk leaves the old file."""
+    partial = path.with_name(f".{path.name}.partial")
+    with writing(path):
+        try:
+            write(partial)
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    replace(path, lambda partial: partial.write_text(text, encoding="utf-8"))
+
+
+def write_arrays(path: Path, kind: str, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    metadata = {"canter": json.dumps({"format": FORMAT, "kind": kind, **header}, allow_nan=False)}
+    tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    replace(path, lambda partial: safetensors.numpy.save_file(tensors, partial, metadata))
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Whatever goes wrong in making sense of a file is that file's fault."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise StorageError(f"There is no {kind} at {path}.") from error
+    except OSError as error:
+        raise StorageError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (
+        safetensors.SafetensorError,
+        ValueError,
+        LookupError,
+        TypeError,
+        RecursionError,
+    ) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise StorageError(f"{path} is damaged, or is no Canter {kind}: {cause}") from error
+
+
+def check_format(stored: dict[str, Any], path: Path) -> None:
+    if stored["format"] > FORMAT:
+        raise StorageError(
+            f"{path} has the format {stored['format']}, and this Canter reads up to {FORMAT}. "
+            "Upgrade Canter."
+        )
+
+
+def read_header(path: Path, kind: str) -> dict[str, Any]:
+    with reading(path, kind), safetensors.safe_open(path, "np") as file:
+        header = json.loads((file.metadata() or {})["canter"])
+        check_format(header, path)
+        if header["kind"] != kind:
+            raise StorageError(f"{path} holds a {header['kind']}, not a {kind}.")
+        return header
+
+
+def read_arrays(path: Path, kind: str) -> dict[str, np.ndarray]:
+    with reading(path, kind):
+        return safetensors.numpy.load_file(path)
