@@ -1,6 +1,7 @@
 """The one way from an agent's action to a member of the action space."""
 
 import math
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -18,6 +19,7 @@ class ActionMap:
         self.space = space
         self._bounds_map = bounds_map
         self._leaves = [leaf for _, leaf in leaves(space)]
+        self._simple = self._leaves[0] is space
         ends = np.cumsum([math.prod(leaf.shape) for leaf in self._leaves])
         self._columns = [slice(a, b) for a, b in zip([0, *ends], ends, strict=False)]
         self._continuous = isinstance(self._leaves[0], spaces.Box)
@@ -26,24 +28,22 @@ class ActionMap:
             high = np.concatenate([leaf.high.ravel() for leaf in self._leaves])
             self.limits = Bounds(low.astype(float), high.astype(float))
         else:
-            self._starts = np.concatenate([choices(leaf)[1] for leaf in self._leaves])
+            starts = np.concatenate([choices(leaf)[1] for leaf in self._leaves])
+            self._starts = starts if starts.any() else None
 
     def to_env(self, action: AnyArray, bounds: Bounds | None) -> Tree:
         on_host = isinstance(action, np.ndarray)
         if self._continuous:
             # In float64 on the host, so that the final cast cannot step over a bound.
             x = action.astype(float) if on_host else action
-            flat = to_interval(x, bounds or self.limits, self.limits, self._kind(bounds))
+            kind = "linear" if bounds is None else self._bounds_map
+            flat = to_interval(x, bounds or self.limits, self.limits, kind)
         else:
-            flat = action + self._starts
-        parts = (
-            flat[:, columns].reshape(len(flat), *leaf.shape).astype(_dtype(leaf, flat, on_host))
-            for leaf, columns in zip(self._leaves, self._columns, strict=True)
-        )
-        return assemble(self.space, parts)
-
-    def _kind(self, bounds: Bounds | None) -> str:
-        return "linear" if bounds is None else self._bounds_map
+            flat = action if self._starts is None else action + self._starts
+        if self._simple:
+            return _as_member(flat, self.space, on_host)
+        pairs = zip(self._leaves, self._columns, strict=True)
+        return assemble(self.space, (_as_member(flat[:, c], leaf, on_host) for leaf, c in pairs))
 
     def clip(self, bounds: Bounds) -> Bounds:
         """`bounds` inside the action space. A NaN stays one."""
@@ -65,8 +65,9 @@ class ActionMap:
         return Bounds(lower, upper)
 
 
-def _dtype(leaf: spaces.Space, flat: AnyArray, on_host: bool) -> np.dtype | None:
-    return leaf.dtype if on_host else flat.dtype
+def _as_member(flat: AnyArray, leaf: Any, on_host: bool) -> AnyArray:
+    batch = flat.reshape((len(flat), *leaf.shape))
+    return batch.astype(leaf.dtype) if on_host else batch
 
 
 def unbatch(space: spaces.Space, batch: Tree) -> list[Tree]:

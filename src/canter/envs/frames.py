@@ -104,6 +104,8 @@ class ObservationCheck:
 
 
 def check_finite(name: str, batch: np.ndarray, whose: str = "environment copy {}") -> None:
+    if np.vdot(batch, batch) < LARGEST_FLOAT32:  # the quickest test, and nearly always enough
+        return
     finite = np.isfinite(batch) if batch.itemsize <= 4 else np.abs(batch) <= LARGEST_FLOAT32
     if not finite.all():
         where = tuple(np.argwhere(~finite)[0])

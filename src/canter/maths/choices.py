@@ -32,3 +32,17 @@ def epsilon_greedy(
 def chosen(values: Values, action: Choice) -> Float[Array, "*batch"]:
     """The value of each row's action. As a masked sum, its gradient needs no scatter."""
     return jnp.where(action[..., None] == jnp.arange(values.shape[-1]), values, 0).sum(-1)
+
+
+def shuffles(key: PRNGKeyArray, count: int, size: int) -> Int[Array, "count size"]:
+    """`count` random orders of `range(size)`.
+
+    Each index is sorted with random bits above it in one word, which is several times quicker on
+    a CPU than sorting two arrays together. Long orders need the room, so they go the usual way.
+    """
+    index_bits = (size - 1).bit_length()
+    if index_bits > 14:
+        return jax.vmap(lambda key: jax.random.permutation(key, size))(jax.random.split(key, count))
+    random_bits = jax.random.bits(key, (count, size), jnp.uint32) >> (index_bits + 1)
+    words = (random_bits.astype(jnp.int32) << index_bits) | jnp.arange(size)
+    return jax.lax.sort(words, is_stable=False) & (2**index_bits - 1)

@@ -5,6 +5,30 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+NARROW = 4  # outputs
+
+
+@jax.custom_vjp
+def _product(x: Float[Array, "n i"], weight: Float[Array, "i o"]) -> Float[Array, "n o"]:
+    """`x @ weight`. On a CPU, XLA's own form of the weight's gradient misses its quick kernels."""
+    return x @ weight
+
+
+def _product_gradients(kept: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    x, weight = kept
+    inputs, outputs = weight.shape
+    apart = jax.lax.optimization_barrier  # keeps a transposition from being folded in again
+    if outputs <= NARROW:
+        by_weight = jnp.stack([column @ x for column in slope.T], axis=1)
+    elif outputs < inputs:
+        by_weight = (apart(slope.T) @ x).T
+    else:
+        by_weight = apart(x.T) @ slope
+    return slope @ weight.T, by_weight
+
+
+_product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _product_gradients)
+
 
 class Linear(eqx.Module):
     weight: Float[Array, "inputs outputs"]
@@ -22,7 +46,7 @@ class Linear(eqx.Module):
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         # XLA's quick matrix products want exactly one batch axis.
-        y = x.reshape(-1, x.shape[-1]) @ self.weight + self.bias
+        y = _product(x.reshape(-1, x.shape[-1]), self.weight) + self.bias
         return y.reshape(*x.shape[:-1], -1)
 
 

@@ -19,7 +19,8 @@ from canter.envs.bounds import BoundsRule
 from canter.run import counter
 from canter.run.normalizer import Normalizer
 from canter.run.numbers import numbers_of, with_numbers
-from canter.run.runtime import KeyData, derive, jit
+from canter.run.packing import Packing
+from canter.run.runtime import KeyData, derive
 
 # Keys are derived from an iteration's key by number. Lower ones belong to the learner.
 FIRST_ACTING_KEY = 2**10
@@ -85,16 +86,16 @@ def blank_obs(spec: Spec, size: int) -> Obs:
 
 
 class Actor:
-    """Acts from Python. Weights come as a flat list, which is far quicker to pass than a tree."""
+    """Acts from Python. Weights come as the blocks that `packing` makes of them."""
 
     def __init__(self, algo: Algorithm, spec: Spec, rule: BoundsRule | None, like: Weights):
         self.algo, self.spec, self.rule = algo, spec, rule
         self._actions = ActionMap(spec.action_space, algo.bounds_map)
         self._numbers = jax.device_put(numbers_of(algo))
-        self._structure = jax.tree.structure(like)
+        self.packing = Packing(like)
         self._memory = jax.eval_shape(algo.begin, like.model)
-        self._decide = jit(self._traced_decide, static_argnums=(0, 1))
-        self._value = jit(self._traced_value)
+        self._decide = jax.jit(self._traced_decide, static_argnums=(0, 1))
+        self._value = jax.jit(self._traced_value)
 
     def new_mind(self, size: int) -> Mind:
         memory = jax.tree.map(lambda x: np.zeros((size, *x.shape), x.dtype), self._memory)
@@ -114,13 +115,13 @@ class Actor:
         """The actions in the environment's units, `obs` with its bounds, and the decision."""
         if self.rule is not None:
             obs = obs._replace(bounds=self.rule.on_host(obs))
-        decision = self._decide(
+        action, memory, extras = self._decide(
             explore, steps_per_tick, self._numbers, weights, mind, obs, key, tick
         )
-        action = np.asarray(decision.action)
+        action = np.asarray(action)
         if self.spec.action_size and not np.isfinite(action).all():
             raise NumericalError("The policy's action is NaN or infinite.")
-        return self._actions.to_env(action, obs.bounds), obs, decision._replace(action=action)
+        return self._actions.to_env(action, obs.bounds), obs, Decision(action, memory, extras)
 
     def warm_up(self, weights: list[Array], mind: Mind, key: KeyData, tick: Any) -> None:
         """Compile for training, without calling the bounds rule on made-up observations."""
@@ -137,18 +138,18 @@ class Actor:
         explore: bool,
         steps_per_tick: int,
         numbers: Array,
-        leaves: list[Array],
+        blocks: list[Array],
         mind: Mind,
         obs: Obs,
         key: KeyData,
         tick: Array,
     ) -> Decision:
-        algo, weights = with_numbers(self.algo, numbers), self._structure.unflatten(leaves)
+        algo, weights = with_numbers(self.algo, numbers), self.packing.unpack(blocks)
         steps_since = tick * steps_per_tick
         return decide(algo, weights, mind, obs, acting_key(key, tick), steps_since, explore)
 
-    def _traced_value(self, numbers: Array, leaves: list[Array], mind: Mind, obs: Obs) -> Array:
-        algo, weights = with_numbers(self.algo, numbers), self._structure.unflatten(leaves)
+    def _traced_value(self, numbers: Array, blocks: list[Array], mind: Mind, obs: Obs) -> Array:
+        algo, weights = with_numbers(self.algo, numbers), self.packing.unpack(blocks)
         memory, normalizer = recall(algo, weights.model, mind), weights.normalizer
         return algo.value(weights.model, memory, normalizer.observe(obs)) * normalizer.reward_scale
 

@@ -27,7 +27,7 @@ from canter.run.config import Settings
 from canter.run.host import HostBackend
 from canter.run.learner import Learner, LearnerState, planned
 from canter.run.policy import Policy
-from canter.run.runtime import KeyData, Stream, derived_seed, jit, key_data
+from canter.run.runtime import KeyData, Stream, derived_seed, key_data
 from canter.run.storage import named
 
 BACKENDS = ("auto", "host", "compiled")
@@ -89,12 +89,12 @@ class Assembly:
             if given is None:
                 weights = new_weights(learner.algo, learner.spec, model_key)
             else:
-                weights = jax.tree.structure(like).unflatten(given)
+                weights = jax.tree.unflatten(jax.tree.structure(like), given)
             return learner.init(weights, loop_key)
 
         keys = (key_data(self._seed, stream) for stream in (Stream.MODEL, Stream.LOOP))
-        given = None if start is None else [np.array(leaf) for leaf in start._leaves]
-        return self._backend(jit(first_state)(*keys, given), self._first_playing())
+        given = None if start is None else [np.array(x) for x in jax.tree.leaves(start._weights)]
+        return self._backend(jax.jit(first_state)(*keys, given), self._first_playing())
 
     def restored(self, path: Path) -> Backend:
         state, playing = checkpoint.restore(path, self._state_like, self._first_playing())
@@ -102,7 +102,9 @@ class Assembly:
             replay = self.learner.replay
             state = state._replace(
                 episodes=jax.tree.map(np.zeros_like, state.episodes),
-                replay=replay and state.replay and jit(replay.cut, donate_argnums=0)(state.replay),
+                replay=replay
+                and state.replay
+                and jax.jit(replay.cut, donate_argnums=0)(state.replay),
             )
         return self._backend(state, playing)
 
@@ -112,7 +114,7 @@ class Assembly:
             return None
         mind = self.actor.new_mind(self.learner.algo.n_envs)
         key = key_data(self._seed, Stream.ENVIRONMENT)
-        return jit(lambda key: start_playing(copies, mind, key))(key)
+        return jax.jit(lambda key: start_playing(copies, mind, key))(key)
 
     def _backend(self, state: LearnerState, playing: Any) -> Backend:
         if self._copies is None:

@@ -13,27 +13,28 @@ from canter.core.errors import CanterError, NumericalError
 from canter.run import counter
 from canter.run.acting import Weights
 from canter.run.learner import Learner, LearnerState
+from canter.run.packing import Packing
 from canter.run.storage import named
 
 SECONDS_BETWEEN_PAUSES = 0.5
 
 
 class Backend(ABC):
-    """Holds the state of a run as a flat list of arrays, which compiled calls take over."""
+    """Holds the state of a run as a list of blocks, which compiled calls take over."""
 
     name: ClassVar[str]
     reports_cost: bool
 
-    def __init__(self, learner: Learner, state: LearnerState):
+    def __init__(self, learner: Learner, state: LearnerState, packing: Packing):
         self.learner = learner
         self.steps = counter.read(state.steps)
         # False while a call has the arrays, and for good if it fails.
         self.sound = True
-        self._leaves, self._structure = jax.tree.flatten(state)
+        self._packing, self._blocks = packing, packing.pack(state)
 
     @property
     def state(self) -> LearnerState:
-        return self._structure.unflatten(self._leaves)
+        return self._packing.unpack(self._blocks)
 
     @abstractmethod
     def advance(self, until: int, stopping: Callable[[], bool]) -> None:
@@ -45,13 +46,13 @@ class Backend(ABC):
 
     def weights(self) -> Weights:
         """A copy, which later training leaves alone."""
-        return jax.tree.map(lambda x: jax.device_put(np.array(x)), self.state.weights)
+        return jax.tree.map(np.array, self.state.weights)
 
     def take_metrics(self) -> dict[str, float]:
         """The means since this was last called."""
         state = self.state
         row = state.tally.means(with_cost=self.reports_cost)
-        self._leaves = jax.tree.leaves(state._replace(tally=state.tally.cleared()))
+        self._blocks = self._packing.pack(state._replace(tally=state.tally.cleared()))
         return row
 
     def check_learned(self) -> None:

@@ -22,7 +22,8 @@ from canter.run.acting import Mind, acting_key, decide
 from canter.run.backend import SECONDS_BETWEEN_PAUSES, Backend
 from canter.run.learner import Learner, LearnerState
 from canter.run.numbers import with_numbers
-from canter.run.runtime import KeyData, derive, jit
+from canter.run.packing import Packing
+from canter.run.runtime import KeyData, derive
 
 FIRST_ENVIRONMENT_KEY = 2**31  # above those for acting
 LONGEST_CALL = 2**24  # in iterations or updates
@@ -56,14 +57,14 @@ class CompiledBackend(Backend):
         playing: Playing,
         rule: BoundsRule | None,
     ):
-        super().__init__(learner, state)
+        super().__init__(learner, state, Packing(state, largest=-1))  # calls are rare
         self.reports_cost = copies.reports_cost
         self._copies, self._playing, self._rule = copies, playing, rule
         self._actions = ActionMap(learner.spec.action_space, learner.algo.bounds_map)
         # Warm-up is far quicker than learning, so a call is limited in updates as well.
         self._allowance = np.ones(2, np.int32)
-        arguments = learner.numbers, self._leaves, playing, self._allowance
-        self._run = jit(self._traced_run, donate_argnums=(1, 2)).lower(*arguments).compile()
+        arguments = learner.numbers, self._blocks, playing, self._allowance
+        self._run = jax.jit(self._traced_run, donate_argnums=(1, 2)).lower(*arguments).compile()
 
     def environments(self) -> Playing:
         return self._playing
@@ -72,8 +73,8 @@ class CompiledBackend(Backend):
         needed = -(-(until - self.steps) // self.learner.steps_per_iteration)
         limits = np.array([min(needed, self._allowance[0]), self._allowance[1]], np.int32)
         started, self.sound = time.perf_counter(), False
-        self._leaves, self._playing, rollout, healthy, done = self._run(
-            self.learner.numbers, self._leaves, self._playing, limits
+        self._blocks, self._playing, rollout, healthy, done = self._run(
+            self.learner.numbers, self._blocks, self._playing, limits
         )
         done = np.asarray(done)
         self.steps += int(done[0]) * self.learner.steps_per_iteration
@@ -85,7 +86,7 @@ class CompiledBackend(Backend):
         self._allowance = np.where(done > 0, grown, self._allowance).astype(np.int32)
 
     def _traced_run(
-        self, numbers: Array, leaves: list[Array], playing: Playing, limits: Array
+        self, numbers: Array, blocks: list[Array], playing: Playing, limits: Array
     ) -> tuple:
         algo = with_numbers(self.learner.algo, numbers)
 
@@ -97,14 +98,14 @@ class CompiledBackend(Backend):
             return _Chunk(state, playing, rollout, finite & self._is_healthy(rollout), done)
 
         rollout = jax.tree.map(jnp.zeros_like, self.learner.rollout_like)
-        state, done = self._structure.unflatten(leaves), jnp.zeros(2, jnp.int32)
+        state, done = self._packing.unpack(blocks), jnp.zeros(2, jnp.int32)
         # The trip count is traced, so results cannot depend on where the pauses fall.
         chunk = jax.lax.while_loop(
             lambda chunk: chunk.healthy & (chunk.done < limits).all(),
             iterate,
             _Chunk(state, playing, rollout, jnp.array(True), done),
         )
-        return jax.tree.leaves(chunk.state), *chunk[1:]
+        return self._packing.pack(chunk.state), *chunk[1:]
 
     def _collect(
         self, algo: Algorithm, state: LearnerState, playing: Playing

@@ -100,7 +100,7 @@ class Evaluator:
             # An idle copy rests on its last observation, where the bounds rule need not hold.
             obs = obs._replace(alive=playing)
             actions, _, decision = actor.act(
-                policy._leaves, mind, obs, policy._key, tick, explore=False
+                policy._blocks, mind, obs, policy._key, tick, explore=False
             )
             outcome = self._pool.step(actions, playing)
             check_outcome(outcome, self._check_obs)

@@ -14,7 +14,7 @@ from canter.envs.pool import Outcome, Pool
 from canter.run.acting import Actor, Mind
 from canter.run.backend import SECONDS_BETWEEN_PAUSES, Backend
 from canter.run.learner import Learner, LearnerState
-from canter.run.runtime import jit
+from canter.run.packing import Packing
 
 
 def check_outcome(outcome: Outcome, check_obs: ObservationCheck) -> None:
@@ -30,7 +30,7 @@ class HostBackend(Backend):
     name = "host"
 
     def __init__(self, learner: Learner, state: LearnerState, pool: Pool, obs: Obs, actor: Actor):
-        super().__init__(learner, state)
+        super().__init__(learner, state, Packing(state))
         self.reports_cost = False
         self._pool, self._obs, self._actor = pool, obs, actor
         self._mind = actor.new_mind(pool.size)
@@ -39,15 +39,18 @@ class HostBackend(Backend):
         self._tick = 0
         self._ticks = list(jax.device_put(list(np.arange(learner.algo.horizon, dtype=np.uint32))))
 
-        positions = self._structure.unflatten(range(len(self._leaves)))
-        self._weight_positions, self._key_position = (
-            jax.tree.leaves(positions.weights),
-            positions.key,
-        )
-        self._rollout_like, self._rollout_structure = jax.tree.flatten(learner.rollout_like)
-        arguments = learner.numbers, self._leaves, self._rollout_like
-        self._absorb = jit(self._traced_absorb, donate_argnums=1).lower(*arguments).compile()
-        actor.warm_up(self._weights(), self._mind, self._leaves[self._key_position], self._ticks[0])
+        # Each step is written straight into the blocks that the next call to `absorb` takes.
+        self._rollout_packing = Packing(learner.rollout_like, largest=np.inf)
+        blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), learner.rollout_like)
+        self._rollout_blocks = self._rollout_packing.pack(blank)
+        self._rollout: Step = self._rollout_packing.unpack(self._rollout_blocks)
+        self._fields = jax.tree.leaves(self._rollout)
+
+        arguments = learner.numbers, self._blocks, self._rollout_blocks
+        self._absorb = jax.jit(self._traced_absorb, donate_argnums=1).lower(*arguments).compile()
+        for_acting = actor.packing.pack(self.weights()), np.array(state.key)
+        self._weights, self._key = jax.device_put(for_acting)
+        actor.warm_up(self._weights, self._mind, self._key, self._ticks[0])
 
     def advance(self, until: int, stopping: Callable[[], bool]) -> None:
         pause_at = time.perf_counter() + SECONDS_BETWEEN_PAUSES
@@ -55,21 +58,16 @@ class HostBackend(Backend):
         with self._blaming(lambda: self._place(steps_before, self._tick)):
             while self.steps < until and time.perf_counter() < pause_at:
                 steps_before = self.steps
-                steps = self._collect(stopping)
-                if steps is None:
+                if not self._collect(stopping):
                     return
-                self._learn(steps)
+                self._learn()
 
-    def _weights(self) -> list[Array]:
-        return [self._leaves[position] for position in self._weight_positions]
-
-    def _collect(self, stopping: Callable[[], bool]) -> list[Step] | None:
-        """A rollout, or None if the run is stopped before it is complete."""
-        weights, key = self._weights(), self._leaves[self._key_position]
-        size, steps = self._pool.size, []
+    def _collect(self, stopping: Callable[[], bool]) -> bool:
+        """Fill the rollout, unless the run is stopped before it is complete."""
+        weights, key, size = self._weights, self._key, self._pool.size
         for self._tick, tick in enumerate(self._ticks):  # noqa: B020
             if stopping():
-                return None
+                return False
             actions, obs, (action, memory, extras) = self._actor.act(
                 weights, self._mind, self._obs, key, tick, explore=True, steps_per_tick=size
             )
@@ -83,33 +81,24 @@ class HostBackend(Backend):
             if obs.alive is not None:  # nothing may flow into or out of a filler step
                 terminated = terminated | ~obs.alive
             last = terminated | truncated
-            steps.append(
-                Step(obs, action, reward, cost, next_obs, terminated, truncated, last, extras)
-            )
+            step = Step(obs, action, reward, cost, next_obs, terminated, truncated, last, extras)
+            for field, value in zip(self._fields, jax.tree_util.tree_leaves(step), strict=True):
+                field[self._tick] = value
             self._mind = Mind(memory, last)
-        return steps
+        return True
 
-    def _learn(self, steps: list[Step]) -> None:
-        leaves, fields = jax.tree.leaves(steps), len(self._rollout_like)
-        rollout = [
-            np.array(leaves[field::fields], like.dtype)
-            for field, like in enumerate(self._rollout_like)
-        ]
+    def _learn(self) -> None:
         self.sound = False
-        self._leaves, finite = self._absorb(self.learner.numbers, self._leaves, rollout)
-        if self.learner.spec.padded:
-            self.steps += int(np.sum([step.obs.alive for step in steps]))
-        else:
-            self.steps += self.learner.steps_per_iteration
-        if not finite:
+        self._blocks, self._weights, self._key, finite = self._absorb(self.learner.numbers, self._blocks, self._rollout_blocks)
+        alive = self._rollout.obs.alive
+        self.steps += self.learner.steps_per_iteration if alive is None else int(alive.sum())
+        if not np.asarray(finite):
             self.state.tally.check()
             raise NumericalError("The losses are too large for float32.")
         self.sound = True
 
-    def _traced_absorb(
-        self, numbers: Array, leaves: list[Array], rollout: list[Array]
-    ) -> tuple[list[Array], Array]:
+    def _traced_absorb(self, numbers: Array, blocks: list[Array], rollout: list[Array]) -> tuple:
         state, finite = self.learner.absorb(
-            numbers, self._structure.unflatten(leaves), self._rollout_structure.unflatten(rollout)
+            numbers, self._packing.unpack(blocks), self._rollout_packing.unpack(rollout)
         )
-        return jax.tree.leaves(state), finite
+        return self._packing.pack(state), self._actor.packing.pack(state.weights), state.key, finite

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-import jax
-
 from canter.core.errors import OptionError, StorageError
 from canter.core.names import name_of, take_again
 from canter.core.options import refuse_unknown
@@ -53,7 +51,7 @@ def load(
         if getattr(schedule, "kind", "constant") != "constant" and schedule.decay is None:
             raise OptionError(f"The schedule for {name} needs a decay, as no run is planned.")
     like = weights_like(configured, spec)
-    weights = jax.device_put(filled(like, read_arrays(file, KIND), file))
+    weights = filled(like, read_arrays(file, KIND), file)
     return Policy(Actor(configured, spec, rule, like), weights, origin)
 
 

@@ -33,7 +33,7 @@ class Policy:
 
     def __init__(self, actor: Actor, weights: Weights, origin: Origin):
         self._actor, self._weights, self._origin = actor, weights, origin
-        self._leaves = jax.tree.leaves(weights)
+        self._blocks = jax.device_put(actor.packing.pack(weights))
         self._frames = Frames(actor.spec, 1)
         self._check = ObservationCheck(actor.spec.observation_space)
         self.observation_space = actor.spec.observation_space
@@ -56,7 +56,7 @@ class Policy:
             )
         tick, self._tick = np.uint32(self._tick), (self._tick + 1) % 2**31
         actions, _, decision = self._actor.act(
-            self._leaves, self._mind, seen, self._key, tick, explore=bool(explore)
+            self._blocks, self._mind, seen, self._key, tick, explore=bool(explore)
         )
         self._mind = Mind(decision.memory, np.zeros(1, bool))
         return unbatch(self.action_space, actions)[0]
@@ -66,7 +66,7 @@ class Policy:
 
         It leaves the memory as it is, so with memory call it before `act` on the same observation.
         """
-        return self._actor.value(self._leaves, self._mind, self._read(obs, mask)).item()
+        return self._actor.value(self._blocks, self._mind, self._read(obs, mask)).item()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, which `canter.load` opens."""

@@ -1,7 +1,6 @@
 """How Canter sets JAX up: compilation, its cache, and random keys."""
 
 import os
-from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
 from typing import Any
@@ -13,9 +12,7 @@ from jaxtyping import Array, PRNGKeyArray, UInt32
 
 KeyData = UInt32[Array | np.ndarray, "2"]
 
-KEY_KIND = os.environ.get("KK", "philox4x32")
-CPU_OPTIONS: dict[str, Any] = __import__("json").loads(os.environ.get("CO", "{}"))
-LARGEST_CACHE_BYTES = 2**30
+KEY_KIND = "philox4x32"  # as quick on a CPU as JAX's default, and quicker to compile
 
 
 @cache
@@ -27,11 +24,6 @@ def configure() -> None:
     if jax.config.jax_compilation_cache_dir is None:
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("canter"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-
-
-def jit(function: Callable, **keywords: Any) -> Any:
-    options = CPU_OPTIONS if jax.default_backend() == "cpu" else None
-    return jax.jit(function, compiler_options=options, **keywords)
 
 
 class Stream(IntEnum):

@@ -18,6 +18,7 @@ from canter.core.options import NonNegative, Positive, Real, Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, constant
 from canter.core.spec import Spec
 from canter.maths.averages import masked_mean, standardize
+from canter.maths.choices import shuffles
 from canter.maths.returns import generalized_advantages
 from canter.nets.adam import Adam
 from canter.nets.network import Activation, Network
@@ -223,9 +224,7 @@ class PolicyLearner(Algorithm):
             )
             return PolicyState(model, optimizer), metrics
 
-        orders = jax.vmap(lambda key: jax.random.permutation(key, self._sequences))(
-            jax.random.split(key, self.n_epochs)
-        )
+        orders = shuffles(key, self.n_epochs, self._sequences)
         size = self._sequences_per_batch
         minibatches = orders[:, : self._minibatches * size].reshape(-1, size)
         state, metrics = jax.lax.scan(descend, state, minibatches)
