@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from canter.core.agent import Algorithm, Phase, Priorities, Replayed, Update
 from canter.core.options import Count, Share, Size
-from canter.core.schedule import ScheduledShare, linear
+from canter.core.schedule import Schedule, ScheduledShare, linear
 
 
 class OffPolicy(Algorithm):
@@ -44,6 +44,10 @@ class OffPolicy(Algorithm):
     @property
     def horizon(self) -> int:
         return 1 if self.train_freq == "episode" else self.train_freq
+
+    def schedules(self) -> dict[str, Schedule]:
+        unused = () if self.prioritized_replay else ("priority_beta",)
+        return {name: value for name, value in super().schedules().items() if name not in unused}
 
     def replay_phase(self, update: Callable[..., Update]) -> Phase:
         priorities = Priorities(self.priority_alpha, self.priority_beta)

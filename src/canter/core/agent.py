@@ -104,6 +104,10 @@ class Algorithm(Options, ABC):
     def horizon(self) -> int:
         """The steps that each copy takes in one iteration."""
 
+    def schedules(self) -> dict[str, Schedule]:
+        """The scheduled options that are in use, whose values are logged."""
+        return {name: value for name, value in self if isinstance(value, Schedule)}
+
     def check(self, spec: Spec) -> None:
         """Raise a `CanterError` if these options cannot work in this environment."""
 

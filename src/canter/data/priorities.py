@@ -17,7 +17,7 @@ class SumTree(NamedTuple):
 
     @classmethod
     def empty(cls, size: int) -> Self:
-        levels = []
+        levels: list[Array] = []
         while size > 1 or not levels:
             size = -(-size // FAN_OUT)
             levels.append(jnp.zeros((size, FAN_OUT)))

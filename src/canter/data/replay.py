@@ -130,5 +130,5 @@ class Replay:
         )[0]
 
 
-def _anyone(alive: Bool[Array, "rows *agents"]) -> Bool[Array, " rows"]:
+def _anyone(alive: Bool[Array, " rows *agents"]) -> Bool[Array, " rows"]:
     return alive.reshape(len(alive), -1).any(-1)

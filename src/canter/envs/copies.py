@@ -72,8 +72,9 @@ class Copies(Pool):
             result = self._envs[copy].reset(**seed)
             if not (isinstance(result, tuple | list) and len(result) == 2 and _is_info(result[1])):
                 raise EnvError("reset must return (observation, info).")
-            self._frames.write(copy, result[0])
-            self._frames.write_mask(copy, find_mask(*result, self._mask_methods[copy]))
+            obs, info = result
+            self._frames.write(copy, obs)
+            self._frames.write_mask(copy, find_mask(obs, info, self._mask_methods[copy]))
         except Exception as error:
             raise self._blame(copy, "reset", error) from error
         self._elapsed[copy] = 0

@@ -77,7 +77,7 @@ class ObservationCheck:
     """Finds what a network would silently misread, in a batch of observations."""
 
     def __init__(self, space: spaces.Space):
-        self._ranges = []
+        self._ranges: list[tuple[Path, Any, Any, Any]] = []
         for path, leaf in leaves(space):
             if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
                 counts, starts = (x.reshape(leaf.shape or ()) for x in choices(leaf))

@@ -11,14 +11,14 @@ from canter.core.experience import Obs, Window
 
 
 def generalized_advantages(
-    reward: Float[Array, "time *batch"],
-    value: Float[Array, "time *batch"],
-    next_value: Float[Array, "time *batch"],
-    terminated: Bool[Array, "time *batch"],
-    truncated: Bool[Array, "time *batch"],
+    reward: Float[Array, " time *batch"],
+    value: Float[Array, " time *batch"],
+    next_value: Float[Array, " time *batch"],
+    terminated: Bool[Array, " time *batch"],
+    truncated: Bool[Array, " time *batch"],
     gamma: float,
     gae_lambda: float,
-) -> Float[Array, "time *batch"]:
+) -> Float[Array, " time *batch"]:
     """GAE (Schulman et al. 2016). `next_value` is that of each step's true successor."""
     error = reward + gamma * jnp.where(terminated, 0, next_value) - value
     trace = jnp.where(terminated | truncated, 0, gamma * gae_lambda)

@@ -78,10 +78,7 @@ def train(
     path = None if out is None else Path(out)
     if path is not None:
         folder.check_free(path, overwrite)
-    if not isinstance(init, Policy | None):
-        start = load(init, bounds=bounds, algo=algorithm)
-    else:
-        start = init
+    start = init if isinstance(init, Policy | None) else load(init, bounds=bounds, algo=algorithm)
     if start is not None and start._origin.bounds is not None and bounds is None:
         raise OptionError(f"init was trained under the bounds {start._origin.bounds}. Pass bounds.")
 
@@ -155,8 +152,7 @@ def resume(
     bounds = take_again("bounds", origin.bounds, bounds, trust)
     options |= {} if steps is None else {"steps": steps}
     settings = Settings(**config.settings.model_dump() | options)
-    if settings.eval_every != 0:
-        eval_env = take_again("eval_env", config.eval_env, eval_env, trust)
+    eval_env = take_again("eval_env", config.eval_env, eval_env, trust)
 
     with ExitStack() as stack:
         stack.enter_context(folder.locked(path))

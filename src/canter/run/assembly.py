@@ -99,13 +99,10 @@ class Assembly:
     def restored(self, path: Path) -> Backend:
         state, playing = checkpoint.restore(path, self._state_like, self._first_playing())
         if playing is None:  # the episodes that were in progress are gone
-            replay = self.learner.replay
-            state = state._replace(
-                episodes=jax.tree.map(np.zeros_like, state.episodes),
-                replay=replay
-                and state.replay
-                and jax.jit(replay.cut, donate_argnums=0)(state.replay),
-            )
+            state = state._replace(episodes=jax.tree.map(np.zeros_like, state.episodes))
+            if self.learner.replay is not None:
+                cut = jax.jit(self.learner.replay.cut, donate_argnums=0)
+                state = state._replace(replay=cut(state.replay))
         return self._backend(state, playing)
 
     def _first_playing(self) -> Any:

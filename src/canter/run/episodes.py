@@ -19,7 +19,7 @@ def happened(steps: Step) -> Bool[Array, "time copies"]:
 
 class Episodes(NamedTuple):
     totals: Float[Array, "copies 3"]  # return, cost and length; for teams, means over the agents
-    discounted: Float[Array, "copies *agents"]  # what reward normalisation measures
+    discounted: Float[Array, " copies *agents"]  # what reward normalisation measures
 
     @classmethod
     def starting(cls, rollout: Step) -> Self:
@@ -28,7 +28,7 @@ class Episodes(NamedTuple):
     def through(
         self, rollout: Step, gamma: float
     ) -> tuple["Episodes", Float[Array, "4"], Float[Array, "time copies *agents"]]:
-        """Also the summed totals and the count of the episodes that ended, and each `discounted`."""
+        """Also the summed totals and count of the episodes that ended, and each `discounted`."""
         real = happened(rollout)
         reward, cost = (x.reshape(*real.shape, -1).mean(-1) for x in (rollout.reward, rollout.cost))
         gains = jnp.stack([reward, cost, real.astype(jnp.float32)], axis=-1)

@@ -89,7 +89,9 @@ class HostBackend(Backend):
 
     def _learn(self) -> None:
         self.sound = False
-        self._blocks, self._weights, self._key, finite = self._absorb(self.learner.numbers, self._blocks, self._rollout_blocks)
+        self._blocks, self._weights, self._key, finite = self._absorb(
+            self.learner.numbers, self._blocks, self._rollout_blocks
+        )
         alive = self._rollout.obs.alive
         self.steps += self.learner.steps_per_iteration if alive is None else int(alive.sum())
         if not np.asarray(finite):

@@ -73,7 +73,7 @@ class Learner:
         return LearnerState(
             agent=self.algo.init(weights.model),
             normalizer=weights.normalizer,
-            replay=self.replay and self.replay.empty(self.rollout_like),
+            replay=self.replay.empty(self.rollout_like) if self.replay else None,
             steps=counter.of(0),
             updates=counter.of(0),
             waited={p.name: jnp.int32(0) for p in self.algo.phases() if _counts_steps(p)},
@@ -89,9 +89,10 @@ class Learner:
         algo = with_numbers(self.algo, numbers)
         collected = happened(rollout).sum() if self.spec.padded else self.steps_per_iteration
         episodes, ended, discounted = state.episodes.through(rollout, algo.gamma)
+        if self.replay and state.replay:
+            state = state._replace(replay=self.replay.add(state.replay, rollout))
         state = state._replace(
             normalizer=state.normalizer.after_earning(discounted, rollout.obs.alive),
-            replay=self.replay and state.replay and self.replay.add(state.replay, rollout),
             steps=counter.add(state.steps, collected),
             episodes=episodes,
             tally=state.tally._replace(episodes=state.tally.episodes + ended),
@@ -165,7 +166,7 @@ class Learner:
 
     def _example_tallies(self, weights: Weights) -> dict[str, PhaseTally]:
         rollout = jax.tree.map(jnp.zeros_like, self.rollout_like)
-        store = self.replay and self.replay.empty(rollout)
+        store = self.replay.empty(rollout) if self.replay else None
         agent, key = self.algo.init(weights.model), derive(np.zeros(2, "u4"), 0)
         clock, tallies = Clock(jnp.zeros(()), jnp.zeros(())), {}
         for index, phase in enumerate(self.algo.phases()):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from canter.core.errors import NumericalError
-from canter.core.schedule import Clock, Schedule
+from canter.core.schedule import Clock
 from canter.run import checkpoint, counter, folder, policy, report
 from canter.run.acting import Actor
 from canter.run.backend import Backend
@@ -115,7 +115,7 @@ class Loop:
         clock, algo = Clock(self.run.steps, self.run.updates), self._actor.algo
         row: Row = {"step": self.run.steps, "updates": self.run.updates}
         row |= self._backend.take_metrics() | scores
-        row |= {name: float(value(clock)) for name, value in algo if isinstance(value, Schedule)}
+        row |= {name: float(value(clock)) for name, value in algo.schedules().items()}
         self._log.write(row)
         return row
 

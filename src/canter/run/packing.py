@@ -1,4 +1,4 @@
-"""A tree of arrays as a few flat blocks, since a compiled call pays for each array that it passes."""
+"""A tree of arrays as a few flat blocks, since a compiled call pays for each array passed."""
 
 from typing import Any
 
@@ -18,7 +18,9 @@ class Packing:
         self._structure: Any = jax.tree.structure(like)
         groups: dict[Any, list[int]] = {}
         for index, array in enumerate(self._like):
-            groups.setdefault(str(array.dtype) if array.size <= largest else index, []).append(index)
+            groups.setdefault(str(array.dtype) if array.size <= largest else index, []).append(
+                index
+            )
         self._groups = list(groups.values())
 
     def pack(self, tree: Tree) -> list[AnyArray]:
@@ -27,7 +29,9 @@ class Packing:
             arrays = [leaves[index] for index in group]
             traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
             xp = jax.numpy if traced else np
-            blocks.append(arrays[0] if len(group) == 1 else xp.concatenate([*map(xp.ravel, arrays)]))
+            blocks.append(
+                arrays[0] if len(group) == 1 else xp.concatenate([*map(xp.ravel, arrays)])
+            )
         return blocks
 
     def unpack(self, blocks: list[AnyArray]) -> Tree:

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import platformdirs
 from jaxtyping import Array, PRNGKeyArray, UInt32
@@ -21,7 +22,7 @@ def configure() -> None:
     if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
         # Handing a small call to another thread takes longer than the call.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("canter"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
@@ -47,7 +48,7 @@ def derived_seed(seed: int, stream: Stream, position: int = 0) -> int:
 
 
 def derive(data: KeyData, index: Any) -> PRNGKeyArray:
-    return jax.random.fold_in(jax.random.wrap_key_data(data, impl=KEY_KIND), index)
+    return jax.random.fold_in(jax.random.wrap_key_data(jnp.asarray(data), impl=KEY_KIND), index)
 
 
 configure()

@@ -40,7 +40,7 @@ def filled(like: Tree, arrays: dict[str, np.ndarray], path: Path) -> Tree:
                 f"not {wanted.dtype}{list(wanted.shape)}."
             )
         leaves.append(found)
-    return jax.tree.structure(like).unflatten(leaves)
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
 @contextmanager

@@ -1,0 +1,99 @@
+"""What users type and save for the command line: KEY=VALUE pairs, and config files."""
+
+import ast
+import json
+import re
+import tomllib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from canter.core.errors import OptionError
+
+LARGEST_CONFIG_BYTES = 100_000
+
+
+def read_pairs(pairs: Iterable[str] | None, flag: str) -> dict[str, Any]:
+    """A value is read as JSON or as a Python literal, and is text if it is neither."""
+    found = {}
+    for pair in pairs or ():
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not (key and equals):
+            raise OptionError(f"{flag} takes KEY=VALUE, not {pair!r}.")
+        found[key] = _literal(text)
+    return found
+
+
+def _literal(text: str) -> Any:
+    for read in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return read(text)
+    return text
+
+
+def as_keywords(given: dict[Any, Any]) -> dict[str, Any]:
+    """`Learning-Rate` is `learning_rate`."""
+    return _once((re.sub("[- ]", "_", str(key).strip().lower()), v) for key, v in given.items())
+
+
+def _once(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    found = {}
+    for key, value in pairs:
+        if key in found:
+            raise OptionError(f"{key} is given twice.")
+        found[key] = value
+    return found
+
+
+class _Yaml(yaml.SafeLoader):
+    """Reads 1e-3 as a number, and refuses a repeated key."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        _once((str(key.value), None) for key, _ in node.value)
+        return super().construct_mapping(node, deep)
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):  # a few lines of these can stand for gigabytes
+            raise OptionError("YAML aliases are not read: write the value out.")
+        return super().compose_node(parent, index)
+
+
+_Yaml.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
+)
+
+_READERS = {
+    ".toml": tomllib.loads,
+    ".json": lambda text: json.loads(text, object_pairs_hook=_once),
+    ".yaml": lambda text: _Yaml(text).get_single_data(),
+    ".yml": lambda text: _Yaml(text).get_single_data(),
+}
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The keywords in a TOML, YAML or JSON file. A run's own config.json is such a file."""
+    read = _READERS.get(path.suffix.lower())
+    if read is None:
+        raise OptionError(
+            f"The name of a config file ends in {', '.join(_READERS)}, unlike {path}."
+        )
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_CONFIG_BYTES + 1)
+        if len(content) > LARGEST_CONFIG_BYTES:
+            raise OptionError(f"a config file has at most {LARGEST_CONFIG_BYTES:,} bytes.")
+        given = read(content.decode("utf-8-sig"))
+        if not isinstance(given, dict | None):
+            raise OptionError(f"it holds a {type(given).__name__}, not options by name.")
+        keywords = as_keywords(given or {})
+    except UnicodeDecodeError:
+        raise OptionError(f"Cannot read {path}: save it as UTF-8.") from None
+    except RecursionError:
+        raise OptionError(f"Cannot read {path}: its values are nested too deeply.") from None
+    except (OSError, ValueError, yaml.YAMLError, OptionError) as error:
+        cause = getattr(error, "strerror", error)
+        raise OptionError(f"Cannot read {path}: {cause}") from None
+    return {key: value for key, value in keywords.items() if key not in ("format", "versions")}

@@ -1,0 +1,101 @@
+"""`canter train` and `canter resume`: from flags to keywords, and from a run to its summary."""
+
+import json
+import re
+import shlex
+import sys
+import time
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import canter
+from canter.cli.inputs import as_keywords, read_config, read_pairs
+from canter.core.names import import_attribute
+from canter.core.options import Options
+
+INTERRUPTED = 130  # the shell's status after Ctrl-C
+
+
+class _Keywords(Options):
+    """The keywords that are no options. From a file, any of them can have the wrong type."""
+
+    algo: str | None = None
+    env: str | None = None
+    env_kwargs: dict[str, Any] | None = None
+    eval_env: str | None = None
+    bounds: str | None = None
+    init: str | None = None
+    out: str | None = None
+    callback: str | None = None
+    overwrite: bool = False
+    progress: bool = True
+    trust: bool = False
+
+
+def keywords(
+    flags: dict[str, Any],
+    sets: list[str] | None,
+    env_args: list[str] | None,
+    config: Path | None = None,
+) -> dict[str, Any]:
+    """A flag wins over --set, and --set over the config file."""
+    given = read_config(config) if config else {}
+    given |= as_keywords(read_pairs(sets, "--set"))
+    given |= {name: value for name, value in flags.items() if value is not None}
+    own = _Keywords(**{name: given[name] for name in _Keywords.model_fields if name in given})
+    given |= own.model_dump(exclude_unset=True)
+    if env_args:
+        given["env_kwargs"] = (own.env_kwargs or {}) | read_pairs(env_args, "--env-arg")
+    return given
+
+
+def train(given: dict[str, Any], as_json: bool) -> int:
+    if not given.get("out"):
+        name = f"{given['algo']}-{given.get('env')}-seed{given.get('seed', 0)}"
+        given["out"] = Path("runs", re.sub(r"[^\w.-]", "-", name) + time.strftime("-%Y%m%d-%H%M%S"))
+    return _run(canter.train, given, as_json)
+
+
+def resume(folder: Path, given: dict[str, Any], as_json: bool) -> int:
+    return _run(canter.resume, given | {"path": folder}, as_json)
+
+
+def _run(call: Any, given: dict[str, Any], as_json: bool) -> int:
+    with redirect_stdout(sys.stderr):  # whatever the user's code prints is not the result
+        if given.get("callback"):
+            given["callback"] = import_attribute(given["callback"])
+        run = call(**given)
+        score, cost = (None, None) if run.interrupted else _final_score(run, given)
+    if run.interrupted:
+        go_on = shlex.join(["canter", "resume", str(run.path)])
+        print(f"Stopped and saved at step {run.steps:,}. To go on: {go_on}", file=sys.stderr)
+    if as_json:
+        facts = "steps", "updates", "backend", "seconds", "compile_seconds", "steps_per_second"
+        summary = {name: getattr(run, name) for name in facts}
+        print(
+            json.dumps(summary | {"return_mean": score, "cost_mean": cost, "path": str(run.path)})
+        )
+    elif not run.interrupted:
+        with_cost = "" if cost is None else f" and cost {cost:.4g}"
+        print(
+            f"Return {score:.4g}{with_cost} over {run.config['eval_episodes']} episodes, after "
+            f"{run.steps:,} steps in {run.seconds:.1f} s. Saved in {run.path}"
+        )
+    return INTERRUPTED if run.interrupted else 0
+
+
+def _final_score(run: canter.Run, given: dict[str, Any]) -> tuple[float, float | None]:
+    """The return and cost of the last policy on the real environment."""
+    last, config = run.metrics[-1] if run.metrics else {}, run.config
+    if "eval/return" in last and last["step"] == run.steps:
+        return last["eval/return"], last.get("eval/cost")
+    env_kwargs = None if config["eval_env"] else given.get("env_kwargs") or config["env_kwargs"]
+    result = canter.evaluate(
+        run.policy,
+        config["eval_env"] or config["env"],
+        episodes=config["eval_episodes"],
+        env_kwargs=env_kwargs,
+        max_episode_steps=config["max_episode_steps"],
+    )
+    return float(result.returns.mean()), float(result.costs.mean()) if result.reports_cost else None
