@@ -1,6 +1,6 @@
 """Time one workload in Stable-Baselines3 or SBX. Runs in the peers' own environment.
 
-Usage: time_peer.py sb3|sbx WORKLOAD SEED [THREADS]
+Usage: time_peer.py sb3|sbx WORKLOAD SEED THREADS [SHARE_OF_STEPS]
 """
 
 import importlib
@@ -30,7 +30,7 @@ class Marks(BaseCallback):
         return True
 
 
-def main(library: str, name: str, seed: str, threads: str = "2") -> None:
+def main(library: str, name: str, seed: str, threads: str, share: str = "1") -> None:
     torch.set_num_threads(int(threads))
     workload = WORKLOADS[name]
     package = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
@@ -40,7 +40,7 @@ def main(library: str, name: str, seed: str, threads: str = "2") -> None:
     learner = getattr(package, workload.algo.upper())
     model = learner("MlpPolicy", env, seed=int(seed), policy_kwargs=networks, **options)
     marks = Marks()
-    model.learn(workload.steps, callback=marks)
+    model.learn(int(float(share) * workload.steps), callback=marks)
     finished = time.time()
     scoring = make_vec_env(workload.env, n_envs=SCORE_EPISODES, seed=SCORE_SEED)
     returns, _ = evaluate_policy(model, scoring, SCORE_EPISODES, return_episode_rewards=True)

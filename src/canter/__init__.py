@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from canter.core.errors import CanterError
 
 if TYPE_CHECKING:
-    from canter import algos
+    from canter import agent, algos
     from canter.envs.jax_env import JaxEnv, JaxStep
     from canter.run.api import resume, train
     from canter.run.evaluation import Evaluation, evaluate
@@ -21,6 +21,7 @@ __all__ = [
     "JaxStep",
     "Policy",
     "Run",
+    "agent",
     "algos",
     "evaluate",
     "load",
@@ -43,8 +44,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "algos":
-        return import_module("canter.algos")
+    if name in ("agent", "algos"):
+        return import_module(f"canter.{name}")
     if name == "__version__":
         return import_module("importlib.metadata").version("canter")
     if name in _HOMES:

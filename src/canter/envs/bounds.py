@@ -77,8 +77,9 @@ class BoundsRule:
             ) from error
         bounds = self._actions.clip(self._as_bounds(given, obs.value, np, float))
         if obs.alive is not None:  # nobody acts on padding, so the rule need not make sense there
+            kept = obs.alive[:, None] | (bounds.lower <= bounds.upper)
             pairs = zip(bounds, self._actions.limits, strict=True)
-            bounds = Bounds(*(np.where(obs.alive[:, None], own, limit) for own, limit in pairs))
+            bounds = Bounds(*(np.where(kept, own, limit) for own, limit in pairs))
         check_bounds(obs.value, bounds)
         return self._actions.representable(bounds)
 

@@ -55,7 +55,9 @@ class Copies(Pool):
                 terminated[copy], truncated[copy] = ends, cut
                 ended.append(copy)
         obs = next_obs = self._frames.snapshot()
-        if ended and playing is None:
+        if playing is not None:  # the others rest on their last observation
+            obs = obs._replace(alive=playing & ~(terminated | truncated))
+        elif ended:
             for copy in ended:
                 self._reset(copy)
             obs = self._frames.snapshot()

@@ -22,6 +22,17 @@ def _normal_log_density(z: Point) -> Point:
     return -0.5 * z**2 - _LOG_ROOT_TWO_PI
 
 
+def uniform_from(noise: Point) -> Point:
+    """Standard normal noise, spread evenly over the unit box."""
+    return erf(noise / math.sqrt(2))
+
+
+def correlated_noise(key: PRNGKeyArray, before: Point, correlation: float) -> Point:
+    """The next step of an autoregressive process that settles at the standard normal."""
+    fresh = jax.random.normal(key, before.shape)
+    return correlation * before + jnp.sqrt(1 - correlation**2) * fresh
+
+
 class Categorical(NamedTuple):
     """An independent choice in each branch."""
 
@@ -74,8 +85,8 @@ class TanhGaussian(NamedTuple):
     mean: Point
     log_std: Point
 
-    def sample_with_log_prob(self, key: PRNGKeyArray) -> tuple[Point, PerRow]:
-        z = jax.random.normal(key, self.mean.shape)
+    def from_noise(self, z: Point) -> tuple[Point, PerRow]:
+        """The sample that standard normal noise stands for, and its log-probability."""
         u = self.mean + jnp.exp(self.log_std) * z
         log_slope = 2 * (math.log(2) - u - jax.nn.softplus(-2 * u))  # ln(1 - tanh² u), stably
         return jnp.tanh(u), (_normal_log_density(z) - self.log_std - log_slope).sum(-1)
@@ -94,10 +105,10 @@ class TruncatedGaussian(NamedTuple):
         precision = jnp.exp(-self.log_std)
         return (-1 - self.location) * precision, (1 - self.location) * precision
 
-    def sample_with_log_prob(self, key: PRNGKeyArray) -> tuple[Point, PerRow]:
+    def from_noise(self, noise: Point) -> tuple[Point, PerRow]:
         """By the inverse of the distribution function, so the sample is differentiable."""
         low, high = (erf(edge / math.sqrt(2)) for edge in self._edges())
-        quantile = low + (high - low) * jax.random.uniform(key, self.location.shape)
+        quantile = low + (high - low) * (1 + uniform_from(noise)) / 2
         z = math.sqrt(2) * erfinv(jnp.clip(quantile, -1 + 1e-6, 1 - 1e-6))
         action = jnp.clip(self.location + jnp.exp(self.log_std) * z, -1, 1)
         return action, (_normal_log_density(z) - self.log_std - jnp.log((high - low) / 2)).sum(-1)

@@ -92,13 +92,13 @@ class Evaluator:
                 "The policy was trained with action masks, but the environment has none."
             )
         playing, totals = first + np.arange(size) < self._episodes, np.zeros((3, size))
-        tick, going_on = np.uint32(0), np.zeros(size, bool)
+        tick, everyone = np.uint32(0), np.ones(size, bool)
         while playing.any():
             if totals[2].max() == self._limit:
                 self._note_cut()
                 break
-            # An idle copy rests on its last observation, where the bounds rule need not hold.
-            obs = obs._replace(alive=playing)
+            if obs.alive is None:  # one form of observation, and so one compilation
+                obs = obs._replace(alive=everyone)
             actions, _, decision = actor.act(
                 policy._blocks, mind, obs, policy._key, tick, explore=False
             )
@@ -110,7 +110,7 @@ class Evaluator:
                 self._reports_cost = True
             totals[2] += playing
             playing = playing & ~(outcome.terminated | outcome.truncated)
-            obs, mind = outcome.obs, Mind(decision.memory, going_on)
+            obs, mind = outcome.obs, Mind(decision.memory, fresh=~everyone)
         return totals
 
     def _note_cut(self) -> None:

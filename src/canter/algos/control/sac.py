@@ -4,12 +4,13 @@ The critics, the entropy and its target all refer to the unit box, so narrow or 
 not disturb the temperature. An n-step return leaves out the entropy of the steps in between.
 """
 
-from typing import ClassVar, Literal, NamedTuple, final
+from typing import Annotated, ClassVar, Literal, NamedTuple, final
 
 import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
+from pydantic import Field
 
 from canter.algos.off_policy import OffPolicy
 from canter.core.agent import About, Decision, Phase, Update
@@ -17,7 +18,12 @@ from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative, Positive, Real, Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, constant
 from canter.core.spec import Spec
-from canter.maths.distributions import TanhGaussian, TruncatedGaussian
+from canter.maths.distributions import (
+    TanhGaussian,
+    TruncatedGaussian,
+    correlated_noise,
+    uniform_from,
+)
 from canter.maths.returns import n_step
 from canter.nets.adam import Adam
 from canter.nets.network import Activation, Network
@@ -25,6 +31,7 @@ from canter.nets.network import Activation, Network
 LOG_STD_RANGE = (-20.0, 2.0)
 
 Critics = tuple[Network, ...]
+Noise = Float[Array, "*batch action_size"] | None  # of the step before, if it is correlated
 
 
 class SacModel(NamedTuple):
@@ -61,6 +68,8 @@ class SAC(OffPolicy):
     """In the unit box; "auto" is minus the number of action dimensions."""
     distribution: Literal["tanh", "truncated"] = "tanh"
     """The policy: a Gaussian squashed by tanh, or one cut off at the edges of the unit box."""
+    noise_correlation: Annotated[Share, Field(lt=1)] | None = None
+    """Between the exploration noise of one step and the next; about 0.95 suits sparse rewards."""
     net_arch: tuple[Size, ...] = (256, 256)
     """Widths of the hidden layers."""
     activation_fn: Activation = "relu"
@@ -94,10 +103,14 @@ class SAC(OffPolicy):
             return TruncatedGaussian(jnp.tanh(mean), log_std)
         return TanhGaussian(mean, log_std)
 
+    def begin(self, model: SacModel) -> Noise:
+        size = len(model.actor.output.bias) // 2
+        return None if self.noise_correlation is None else jnp.zeros(size)
+
     def act(
         self,
         model: SacModel,
-        memory: None,
+        memory: Noise,
         obs: Obs,
         key: PRNGKeyArray,
         clock: Clock,
@@ -106,12 +119,15 @@ class SAC(OffPolicy):
     ) -> Decision:
         policy = self.policy(model.actor, obs)
         if not explore:
-            return Decision(policy.best())
-        sampled, _ = policy.sample_with_log_prob(key)
-        uniform = jax.random.uniform(key, sampled.shape, minval=-1, maxval=1)
-        return Decision(jnp.where(clock.steps < self.learning_starts, uniform, sampled))
+            return Decision(policy.best(), memory)
+        if memory is None or self.noise_correlation is None:
+            noise = jax.random.normal(key, policy.log_std.shape)
+        else:
+            memory = noise = correlated_noise(key, memory, self.noise_correlation)
+        warming_up, (sampled, _) = clock.steps < self.learning_starts, policy.from_noise(noise)
+        return Decision(jnp.where(warming_up, uniform_from(noise), sampled), memory)
 
-    def value(self, model: SacModel, memory: None, obs: Obs) -> Float[Array, " batch"]:
+    def value(self, model: SacModel, memory: Noise, obs: Obs) -> Float[Array, " batch"]:
         return q_values(model.critics, obs, self.policy(model.actor, obs).best()).min(0)
 
     def phases(self) -> tuple[Phase, ...]:
@@ -123,11 +139,10 @@ class SAC(OffPolicy):
         rate = self.learning_rate(clock)
         tuned = isinstance(self.ent_coef, str)
         temperature = jnp.exp(log_temperature) if tuned else jnp.asarray(self.ent_coef)
-        next_key, action_key = jax.random.split(key)
+        next_noise, noise = jax.random.normal(key, (2, *batch.action.shape))
 
         # Equations 3 and 5: the critics regress on the soft Bellman target.
-        next_policy = self.policy(actor, batch.next_obs)
-        next_action, next_log_prob = next_policy.sample_with_log_prob(next_key)
+        next_action, next_log_prob = self.policy(actor, batch.next_obs).from_noise(next_noise)
         next_q = q_values(state.target_critics, batch.next_obs, next_action).min(0)
         y = batch.reward + batch.discount * (next_q - temperature * next_log_prob)
 
@@ -140,7 +155,7 @@ class SAC(OffPolicy):
 
         # Equation 9: the actor trades value against entropy.
         def actor_loss(actor: Network) -> tuple[Array, Array]:
-            action, log_prob = self.policy(actor, batch.obs).sample_with_log_prob(action_key)
+            action, log_prob = self.policy(actor, batch.obs).from_noise(noise)
             q = q_values(critics, batch.obs, action).min(0)
             return (temperature * log_prob - q).mean(), -log_prob.mean()
 

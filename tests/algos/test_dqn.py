@@ -1,0 +1,85 @@
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnasium import spaces
+from helpers import train_small
+
+import canter
+from canter.algos import DQN
+from canter.core.experience import Obs, Step, Window
+from canter.core.schedule import Clock
+from canter.core.spec import Spec
+
+KEY, SPEC = jax.random.key(0), Spec(spaces.Discrete(2), spaces.Discrete(2))
+
+
+def tabular(algo, table):
+    """A model whose outputs in state s are `table[s]`."""
+    model, table = algo.build(SPEC, KEY), jnp.array(table, float)
+    layer = lambda model: (model.q.output.weight, model.q.output.bias)  # noqa: E731
+    return eqx.tree_at(layer, model, (table, jnp.zeros(table.shape[1])))
+
+
+def learn(algo, online, target, reward=(0.0,), weight=(1.0,), next_mask=None):
+    """One update on steps from state 0 to state 1, by action 0."""
+    reward = jnp.array([reward])
+    zero, no = jnp.zeros_like(reward, int), jnp.zeros_like(reward, bool)
+    steps = Step(Obs(zero), zero[..., None], reward, reward, Obs(zero + 1, next_mask), no, no, no)
+    state = algo.init(tabular(algo, online))._replace(target=tabular(algo, target))
+    return algo.phases()[1].update(state, Window(steps, ~no, jnp.array(weight)), KEY, Clock(0, 0))
+
+
+@pytest.mark.parametrize(("double_q", "target"), [(True, 3), (False, 5)])
+def test_the_target(double_q, target):
+    algo = DQN(net_arch=(), gamma=1, double_q=double_q)
+    assert learn(algo, [[0, 0], [1, 2]], [[0, 0], [5, 3]]).priorities == target
+
+
+def test_the_target_obeys_the_next_mask():
+    q, mask = [[0, 0], [1, 100]], jnp.array([[[True, False]]])
+    update = learn(DQN(net_arch=(), gamma=0.9), q, q, next_mask=mask)
+    assert update.priorities == pytest.approx(0.9)
+
+
+def test_importance_weights_scale_each_error_and_priorities_are_its_size():
+    zeros, algo = [[0, 0], [0, 0]], DQN(net_arch=(), huber_delta=None)
+    update = learn(algo, zeros, zeros, reward=(2.0, -4.0), weight=(1, 0.25))
+    assert 2 * update.metrics["loss/q"] == 4
+    assert update.priorities.tolist() == [2, 4]
+
+
+def test_dueling_adds_centred_advantages_to_the_value():
+    algo = DQN(net_arch=(), dueling=True)
+    model = tabular(algo, [[10, 1, 5], [0, 0, 0]])
+    assert algo.q_values(model, Obs(jnp.array([0]))).tolist() == [[8, 12]]
+
+
+@pytest.mark.parametrize(("steps", "share"), [(99, 0.5), (100, 0.1)])
+def test_warm_up_is_random_and_then_epsilon_holds(steps, share):
+    algo = DQN(net_arch=(), learning_starts=100, epsilon=0.2)
+    model, obs = tabular(algo, [[1, 0], [0, 0]]), Obs(jnp.zeros(10_000, int))
+    action = algo.act(model, None, obs, KEY, Clock(steps, 0), explore=True).action
+    assert action.mean() == pytest.approx(share, abs=0.02)
+
+
+class Chain(canter.JaxEnv):
+    observation_space, action_space, max_episode_steps = spaces.Discrete(5), spaces.Discrete(2), 20
+
+    def reset(self, key):
+        return jax.random.randint(key, (), 0, 5)
+
+    def step(self, state, action, key):
+        leaves = (state == 4) & (action == 1)
+        return canter.JaxStep(jnp.clip(state + 2 * action - 1, 0, 4), leaves, leaves)
+
+    def observe(self, state):
+        return state
+
+
+@pytest.mark.parametrize("options", [{}, {"dueling": True, "prioritized_replay": True}])
+def test_random_data_gives_the_optimal_values_of_a_chain(options):
+    run = train_small("dqn", Chain, steps=12_000, gamma=0.9, epsilon=1, **options)
+    values = [run.policy.value(place) for place in range(5)]
+    assert values == pytest.approx(0.9 ** np.arange(4, -1, -1), abs=0.02)

@@ -1,0 +1,80 @@
+"""Every action is legal: in warm-up, training and evaluation, and after loading.
+
+The environments themselves stop the run at the first one that is not.
+"""
+
+from functools import partial
+
+import pytest
+from contract.cases import every_algorithm, every_algorithm_and_action_kind
+from helpers import train_small
+from jax_tasks import BoundedDrift, MaskedDrift, traceable_rule
+from tasks import Bounded, Everything, Masked, numpy_rule
+
+import canter
+
+
+def train_and_load(algo, env, folder, **options):
+    run = train_small(algo, env, out=folder, eval_every=100, eval_episodes=2, **options)
+    assert run.updates > 0
+    assert "eval/return" in run.metrics[-1]
+    return run, canter.load(folder, bounds=options.get("bounds"))
+
+
+def distinct_actions(policy, env):
+    """Play by hand, with and without exploring."""
+    seen = set()
+    for episode in range(20):
+        (obs, info), over = env.reset(seed=episode), False
+        policy.reset()
+        while not over:
+            action = policy.act(obs, mask=info.get("action_mask"), explore=episode % 2)
+            obs, _, terminated, truncated, info = env.step(action)
+            over = terminated or truncated
+            seen.add(str(action))
+    return len(seen)
+
+
+@every_algorithm_and_action_kind()
+def test_any_ordinary_spaces(algo, kind, tmp_path):
+    _, policy = train_and_load(algo, partial(Everything, kind), tmp_path, norm_obs=True)
+    assert distinct_actions(policy, Everything(kind)) > 1
+
+
+@every_algorithm_and_action_kind(["discrete", "multi_discrete", "multi_binary"])
+def test_masks_on_the_host(algo, kind, tmp_path):
+    _, policy = train_and_load(algo, partial(Masked, kind), tmp_path)
+    assert distinct_actions(policy, Masked(kind)) > 2
+    with pytest.raises(canter.CanterError, match="trained with action masks"):
+        policy.act([0, 0])
+
+
+@every_algorithm("masks")
+def test_masks_when_compiled(algo, tmp_path):
+    run, policy = train_and_load(algo, MaskedDrift, tmp_path)
+    assert run.backend == "compiled"
+    assert len(canter.evaluate(policy, MaskedDrift, episodes=2).returns) == 2
+
+
+@every_algorithm("masks", "memory")
+def test_masks_with_memory(algo, tmp_path):
+    _, policy = train_and_load(algo, Masked, tmp_path, memory="lstm")
+    assert distinct_actions(policy, Masked()) > 2
+
+
+@every_algorithm("bounds")
+def test_bounds_on_the_host_from_a_numpy_rule(algo, tmp_path):
+    _, policy = train_and_load(algo, Bounded, tmp_path, bounds=numpy_rule, norm_obs=True)
+    assert distinct_actions(policy, Bounded()) > 50
+    with pytest.raises(canter.CanterError, match="Pass it again as bounds="):
+        canter.load(tmp_path)
+    with pytest.raises(canter.CanterError, match="out of bounds"):  # so the check can fail
+        train_small(algo, Bounded, norm_obs=True)
+
+
+@every_algorithm("bounds")
+def test_bounds_when_compiled(algo, tmp_path):
+    options = {"bounds": traceable_rule, "bounds_map": "hyperbolic", "norm_obs": True}
+    run, policy = train_and_load(algo, BoundedDrift, tmp_path, **options)
+    assert run.backend == "compiled"
+    assert len(canter.evaluate(policy, BoundedDrift, episodes=2).returns) == 2

@@ -1,0 +1,91 @@
+"""Early refusal: what cannot work is named before anything compiles."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from contract.cases import ACTION_KINDS, REFUSED, every_algorithm, usual_actions
+from gymnasium import spaces
+from helpers import train_small
+from tasks import Bounded, Masked, Task, numpy_rule
+
+import canter
+from canter.algos.registry import REGISTRY, find
+from canter.cli.listing import described
+from canter.run.assembly import Assembly
+
+
+@pytest.fixture(autouse=True)
+def _nothing_compiles(monkeypatch):
+    monkeypatch.setattr(Assembly, "fresh", lambda *_: pytest.fail("the run was not refused"))
+
+
+@pytest.mark.parametrize(("algo", "feature"), [(a, f) for a in REFUSED for f in REFUSED[a]])
+def test_each_gap_in_the_table_is_a_refusal(algo, feature):
+    env, options, cause = {
+        "masks": (Masked, {}, "does not take discrete"),
+        "bounds": (Bounded, {"bounds": numpy_rule}, "does not take continuous"),
+        "memory": (partial(Task, usual_actions(algo)), {"memory": "gru"}, "no option 'memory'"),
+    }.get(feature, (partial(Task, feature), {}, f"does not take {feature.replace('_', '-')}"))
+    with pytest.raises(canter.CanterError, match=cause):
+        train_small(algo, env, **options)
+
+
+@every_algorithm()
+def test_the_listed_actions_are_those_that_the_contract_tests(algo):
+    assert set(find(algo).about.actions) == set(ACTION_KINDS) - REFUSED.get(algo, {}).keys()
+
+
+@every_algorithm()
+def test_an_unsuitable_space_names_the_algorithms_that_fit(algo):
+    for kind in set(ACTION_KINDS) - set(find(algo).about.actions):
+        with pytest.raises(canter.CanterError) as refusal:
+            train_small(algo, partial(Task, kind))
+        advice = str(refusal.value).rpartition(". ")[2]
+        for name, other in REGISTRY.items():
+            assert (name in advice.replace(",", "").rstrip(".").split()) == (
+                kind in other.about.actions
+            )
+
+
+@every_algorithm()
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"gama": 0.9}, "no option 'gama'. Did you mean 'gamma'"),
+        ({"gamma": 1.5}, "gamma=1.5 is not valid"),
+        ({"gamma": float("nan")}, "gamma=nan is not valid"),
+        ({"learning_rate": -1}, "should not be negative"),
+        ({"n_envs": 0}, "n_envs=0 is not valid"),
+        ({"steps": 2.5}, "steps=2.5 is not valid"),
+    ],
+)
+def test_bad_options(algo, options, cause):
+    with pytest.raises(canter.CanterError, match=cause):
+        train_small(algo, partial(Task, usual_actions(algo)), **options)
+
+
+@every_algorithm()
+def test_experience_larger_than_memory(algo):
+    class Large(Task):
+        observation_space = spaces.Box(0, 255, (84, 84, 4), np.uint8)
+
+        def show(self):
+            return np.zeros((84, 84, 4), np.uint8)
+
+    option = "buffer_size" if "buffer_size" in find(algo).model_fields else "n_steps"
+    with pytest.raises(canter.CanterError, match=r"would take [\d,.]+ GB"):
+        train_small(algo, partial(Large, usual_actions(algo)), **{option: 2**24})
+
+
+@every_algorithm("continuous")
+@pytest.mark.parametrize("high", [np.inf, np.finfo(np.float32).max])
+def test_an_unbounded_action_names_its_dimension(algo, high):
+    box = spaces.Box(np.float32([0, 0]), np.float32([1, high]))
+    with pytest.raises(canter.CanterError, match="Dimension 1 of the action space is unbounded"):
+        train_small(algo, partial(Task, box))
+
+
+@every_algorithm()
+def test_every_option_is_explained(algo):
+    assert [name for name, entry in described(find(algo)).items() if not entry["description"]] == []

@@ -1,0 +1,61 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import canter
+from canter.algos.registry import find
+from canter.run.storage import named
+
+TESTS = Path(__file__).parent
+
+# Sizes at which a run takes a moment. Each algorithm takes those that it has.
+SMALL = {
+    "n_envs": 2,
+    "net_arch": (16,),
+    "batch_size": 32,
+    "n_steps": 16,
+    "n_epochs": 2,
+    "train_freq": 2,
+    "buffer_size": 256,
+    "learning_starts": 40,
+    "target_update_interval": 20,
+}
+
+
+def those_of(algo, options):
+    return {name: value for name, value in options.items() if name in find(algo).model_fields}
+
+
+def train_small(algo, env, **options):
+    quiet = {"steps": 192, "progress": False, "eval_every": 0, "preset": "none"}
+    return canter.train(algo, env, **those_of(algo, SMALL) | quiet | options)
+
+
+def stop_at(step):
+    return lambda row, run: row["step"] < step
+
+
+def weights(policy):
+    return jax.tree.map(np.asarray, named(policy._weights))
+
+
+def same_arrays(first, second):
+    assert first.keys() == second.keys()
+    return all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def start_python(*arguments, **keywords):
+    """A new interpreter that can import the test modules, and compiles as a user's does."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    env = os.environ | {"PYTHONPATH": str(TESTS), "XLA_FLAGS": ""}
+    return subprocess.Popen([sys.executable, *map(str, arguments)], env=env, **pipes | keywords)
+
+
+def run_python(*arguments, **keywords):
+    process = start_python(*arguments, **keywords)
+    out, err = process.communicate(timeout=300)
+    return subprocess.CompletedProcess(arguments, process.returncode, out, err)

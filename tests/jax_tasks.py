@@ -1,0 +1,123 @@
+"""Small JAX environments. They cannot raise, so an illegal action earns a NaN, which stops runs."""
+
+import jax
+import jax.numpy as jnp
+from gymnasium import spaces
+from tasks import ACTIONS, BOTH, EXIT, LOOP, START
+
+from canter import JaxEnv, JaxStep
+
+
+class Drift(JaxEnv):
+    """A noisy walk with both kinds of ending. It keeps a random key in its state."""
+
+    observation_space = spaces.Box(-9, 9, (2,))
+    max_episode_steps = 7
+
+    def __init__(self, actions="discrete"):
+        self.action_space = ACTIONS[actions]
+
+    def reset(self, key):
+        return {"x": jax.random.uniform(key, (2,), minval=-1), "key": jax.random.fold_in(key, 1)}
+
+    def step(self, state, action, key):
+        own, later = jax.random.split(state["key"])
+        noise = jax.random.normal(key, (2,)) + jax.random.normal(own, (2,))
+        x = state["x"] + 0.1 * jnp.ravel(action)[0] + 0.2 * noise
+        reward = jnp.where(self.legal(state, action), -jnp.abs(x[0]), jnp.nan)
+        return JaxStep({"x": x, "key": later}, reward, jnp.abs(x[1]) > 1.2)
+
+    def observe(self, state):
+        return state["x"]
+
+    def legal(self, state, action):
+        return True
+
+
+class MaskedDrift(Drift):
+    def action_mask(self, state):
+        return jnp.arange(4) % 2 == (state["x"][1] * 100).astype(int) % 2
+
+    def legal(self, state, action):
+        return (action >= -1) & (action <= 2) & self.action_mask(state)[action + 1]
+
+
+def traceable_rule(obs):
+    lower = jnp.stack([jnp.abs(obs[:, 1]), jnp.full(len(obs), -jnp.inf)], axis=1)
+    return lower, lower.at[:, 0].add(0.25).at[:, 1].set(10.1)
+
+
+class BoundedDrift(Drift):
+    def __init__(self):
+        super().__init__("continuous")
+
+    def legal(self, state, action):
+        lower, upper = traceable_rule(state["x"][None])
+        lower = jnp.maximum(lower, self.action_space.low)
+        return ((lower <= action) & (action <= upper)).all()
+
+
+class Endings(JaxEnv):
+    """As `tasks.Endings`."""
+
+    observation_space = spaces.Discrete(4)
+    max_episode_steps = 4
+
+    def __init__(self, actions):
+        self.action_space = ACTIONS[actions]
+
+    def reset(self, key):
+        return jax.random.choice(key, jnp.array([START, EXIT, BOTH]))
+
+    def step(self, state, action, key):
+        return JaxStep(LOOP, state != START, state >= EXIT, state == BOTH)
+
+    def observe(self, state):
+        return state
+
+
+class Clockwork(JaxEnv):
+    """Shows the time. What `fault` names turns bad at step `at` of its one long episode."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+
+    def __init__(self, actions="discrete", fault=None, at=50):
+        self.action_space, self.fault, self.at = ACTIONS[actions], fault, at
+
+    def _spoil(self, name, t, value):
+        return jnp.where((t == self.at) & (self.fault == name), jnp.nan, value)
+
+    def reset(self, key):
+        return 0
+
+    def step(self, state, action, key):
+        t = state + 1
+        return JaxStep(t, self._spoil("reward", t, 1.0), cost=self._spoil("cost", t, 0.0))
+
+    def observe(self, state):
+        return self._spoil("observation", state, jnp.array([state / 1000]))
+
+    def action_mask(self, state):
+        return jnp.full(4, state != self.at) if self.fault == "mask" else None
+
+
+class Recall(JaxEnv):
+    """Shows a side once, and four steps later pays 1 for choosing it. Action 2 is masked then."""
+
+    observation_space = spaces.Box(-1, 1, (2,))
+    action_space = spaces.Discrete(3)
+
+    def reset(self, key):
+        return jax.random.bernoulli(key).astype(int), 0
+
+    def step(self, state, action, key):
+        side, t = state
+        reward = jnp.where(action == 2, jnp.nan, action == side)
+        return JaxStep((side, t + 1), jnp.where(t == 4, reward, 0), t == 4)
+
+    def observe(self, state):
+        side, t = state
+        return jnp.array([(t == 0) * (2 * side - 1), t == 4])
+
+    def action_mask(self, state):
+        return jnp.array([True, True, state[1] != 4])

@@ -1,0 +1,74 @@
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+from canter.maths.distributions import Categorical, Gaussian, TanhGaussian, TruncatedGaussian
+
+KEY = jax.random.key(0)
+NOISE = jax.random.normal(KEY, (20_000, 1))
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_large_masked_categorical(count):
+    legal = jnp.zeros((500, 1, 1400), bool).at[..., [7, 700, 1399][:count]].set(True)
+    logits = jax.random.uniform(KEY, legal.shape, minval=-50, maxval=50)
+    policy = Categorical.masked(logits, legal)
+    action = policy.sample(KEY)
+    assert set(np.ravel([action, policy.best()]).tolist()) <= set([7, 700, 1399][:count])
+
+    def objective(logits):
+        policy = Categorical.masked(logits, legal)
+        return (policy.entropy() + policy.log_prob(action)).sum()
+
+    assert jnp.isfinite(jax.grad(objective)(logits)).all()
+    even = Categorical.masked(jnp.where(legal, -50, logits), legal)
+    assert np.asarray(even.entropy()) == pytest.approx(math.log(count), abs=1e-5)
+
+
+def test_the_parts_of_a_categorical_are_independent():
+    policy = Categorical(jnp.log(jnp.array([[0.25, 0.75], [0.5, 0.5]])))
+    assert policy.log_prob(jnp.array([1, 0])) == pytest.approx(math.log(0.375))
+    assert policy.entropy() == pytest.approx(stats.entropy([0.25, 0.75]) + math.log(2))
+
+
+def test_gaussian():
+    policy = Gaussian(jnp.array([1.0, -1.0]), jnp.log(jnp.array([0.5, 2.0])))
+    exact = stats.norm([1, -1], [0.5, 2])
+    assert policy.log_prob(jnp.zeros(2)) == pytest.approx(exact.logpdf(0).sum())
+    assert policy.entropy() == pytest.approx(exact.entropy().sum())
+
+
+def many(kind, location, spread):
+    return kind(jnp.full((20_000, 1), location), jnp.full((20_000, 1), math.log(spread)))
+
+
+@pytest.mark.parametrize("kind", [TanhGaussian, TruncatedGaussian])
+def test_a_bounded_density_integrates_to_one(kind):
+    action, log_prob = many(kind, 0.4, 0.6).from_noise(NOISE)
+    order = np.argsort(action[:, 0])
+    assert np.trapezoid(np.exp(log_prob)[order], action[order, 0]) == pytest.approx(1, abs=2e-3)
+
+
+@pytest.mark.parametrize(("location", "spread"), [(0.8, 0.5), (-1.0, 0.05), (0.0, 7.0)])
+def test_the_truncated_gaussian_is_scipys(location, spread):
+    exact = stats.truncnorm((-1 - location) / spread, (1 - location) / spread, location, spread)
+    policy = many(TruncatedGaussian, location, spread)
+    action, log_prob = map(np.asarray, policy.from_noise(NOISE))
+    assert log_prob == pytest.approx(exact.logpdf(action[:, 0]), abs=1e-3)
+    assert stats.kstest(action[:, 0], exact.cdf).statistic < 0.015
+    assert policy.best()[0, 0] == pytest.approx(exact.mean(), abs=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "edge"), [(TanhGaussian, 30.0), (TruncatedGaussian, 1.0)])
+@pytest.mark.parametrize("log_std", [-20.0, 2.0])
+def test_gradients_are_finite_at_the_extremes(kind, edge, log_std):
+    def objective(parameters):
+        action, log_prob = kind(*parameters).from_noise(jnp.array([[6.0], [6.0], [-0.5]]))
+        return action.sum() + log_prob.sum()
+
+    parameters = jnp.array([[[edge], [-edge], [0.0]], [[log_std]] * 3])
+    assert jnp.isfinite(jax.grad(objective)(parameters)).all()

@@ -1,0 +1,211 @@
+"""Small Python environments with known answers. Workers import this, so it has no JAX."""
+
+import os
+from typing import ClassVar
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+ACTIONS = {
+    "discrete": spaces.Discrete(4, start=-1),
+    "multi_discrete": spaces.MultiDiscrete([3, 2], start=[1, 0]),
+    "multi_binary": spaces.MultiBinary(2),
+    "continuous": spaces.Box(np.float32([-1, 10]), np.float32([3, 10.5])),
+    "hybrid": spaces.Tuple([spaces.Discrete(2), spaces.Box(-1, 1, (1,))]),
+}
+
+
+class Task(gym.Env):
+    """Shows noise, pays nothing and is cut after five steps. It refuses any illegal action."""
+
+    metadata: ClassVar = {}
+    observation_space = spaces.Box(-1, 1, (2,))
+
+    def __init__(self, actions="discrete"):
+        self.action_space = ACTIONS[actions] if isinstance(actions, str) else actions
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        self.start()
+        self.obs = self.show()
+        return self.obs, self.info()
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.t += 1
+        reward, terminated, truncated = self.move(action)
+        self.obs = self.show()
+        return self.obs, reward, terminated, truncated, self.info()
+
+    def start(self):
+        pass
+
+    def move(self, action):
+        return 0.0, False, self.t == 5
+
+    def show(self):
+        return self.np_random.uniform(-1, 1, 2).astype(np.float32)
+
+    def info(self):
+        return {}
+
+
+class Counter(Task):
+    """Shows 0, 1, 2, 3, pays 1 and costs 2 a step, and ends at 3."""
+
+    observation_space = spaces.Box(0, 3, (1,))
+
+    def __init__(self, actions="discrete", ending="terminated"):
+        super().__init__(actions)
+        self.ending = ending
+
+    def move(self, action):
+        over = self.t == 3
+        return 1.0, over and self.ending == "terminated", over and self.ending == "truncated"
+
+    def show(self):
+        return np.float32([self.t])
+
+    def info(self):
+        return {"cost": 2.0} if self.t else {}
+
+
+START, LOOP, EXIT, BOTH = range(4)
+ENDING_VALUES = {START: 9, LOOP: 10, EXIT: 1, BOTH: 1}  # with a gamma of 0.9
+
+
+class Endings(Task):
+    """START leads to LOOP, which pays 1 until the time limit. EXIT and BOTH pay 1 and end.
+
+    BOTH sets both flags. They too show LOOP last, so bootstrapping there would add 9.
+    """
+
+    observation_space = spaces.Discrete(4)
+
+    def start(self):
+        self.place = int(self.np_random.choice([START, EXIT, BOTH]))
+
+    def move(self, action):
+        left, self.place = self.place, LOOP
+        return float(left != START), left in (EXIT, BOTH), left == BOTH or self.t == 4
+
+    def show(self):
+        return self.place
+
+
+class Masked(Task):
+    """One or two choices of each part are legal, and the observation does not tell which."""
+
+    def __init__(self, actions="discrete", where="info"):
+        super().__init__(actions)
+        space, self.where = self.action_space, where
+        self.sizes = [2] * space.n if actions == "multi_binary" else np.ravel(_counts(space))
+        self.starts = np.ravel(getattr(space, "start", [0, 0]))
+        if where == "obs":
+            mask_space = spaces.MultiBinary(int(sum(self.sizes)))
+            self.observation_space = spaces.Dict(x=Task.observation_space, action_mask=mask_space)
+        if where == "method":
+            self.action_masks = lambda: np.concatenate(self.parts).astype(bool)
+
+    def move(self, action):
+        picked = np.ravel(action) - self.starts
+        assert all(part[i] for part, i in zip(self.parts, picked, strict=True)), "masked out"
+        return float(picked[0]), self.t == 4, False
+
+    def show(self):
+        draw = self.np_random.integers
+        self.parts = [np.isin(range(n), draw(n, size=2)).astype(np.int8) for n in self.sizes]
+        if self.t == 4:  # an empty mask is harmless at an ending
+            self.parts = [0 * part for part in self.parts]
+        x = super().show()
+        return {"x": x, "action_mask": np.concatenate(self.parts)} if self.where == "obs" else x
+
+    def info(self):
+        mask = self.parts[0] if len(self.parts) == 1 else tuple(self.parts)
+        return {"action_mask": mask} if self.where == "info" else {}
+
+
+def _counts(space):
+    return space.n if isinstance(space, spaces.Discrete) else space.nvec
+
+
+def numpy_rule(obs):
+    """Plain NumPy that JAX cannot trace. One side is open, and one interval is a point."""
+    lower, upper = np.full((len(obs), 2), -np.inf), np.full((len(obs), 2), np.inf)
+    lower[:, 0] = obs[:, 0].astype(float) + 0.1
+    upper[obs[:, 1] > 0, 0] = 1.2
+    lower[obs[:, 1] < -0.5, 1] = upper[obs[:, 1] < -0.5, 1] = 10.25
+    obs[:] = 0  # must not reach the agent or the environment
+    return lower, upper
+
+
+class Bounded(Task):
+    """Pays for going past `numpy_rule`, and refuses any action that does."""
+
+    def __init__(self):
+        super().__init__("continuous")
+
+    def move(self, action):
+        lower, upper = numpy_rule(self.obs[None].copy())
+        assert ((lower <= action) & (action <= upper)).all(), "out of bounds"
+        return -float(action[0]), False, self.t == 5
+
+
+class Everything(Task):
+    """Shows every kind of space at once."""
+
+    observation_space = spaces.Dict(
+        image=spaces.Box(0, 255, (3, 10, 12), np.uint8),
+        pair=spaces.Tuple([spaces.Discrete(3, start=5), spaces.MultiBinary((2, 2))]),
+        dice=spaces.MultiDiscrete([[2, 3]]),
+        scalar=spaces.Box(-np.inf, np.inf, (), np.float64),
+        grid=spaces.Box(-5, 5, (2, 3), np.int64),
+    )
+
+    def show(self):
+        self.observation_space.seed(int(self.np_random.integers(2**30)))
+        return self.observation_space.sample()
+
+
+class Follow(Task):
+    """Pays 1 when the first part of the action is on the same side as the observation."""
+
+    def __init__(self, actions="discrete", centre=0.0, spread=1.0):
+        super().__init__(actions)
+        self.centre, self.spread = centre, spread
+        self.observation_space = spaces.Box(centre - spread, centre + spread, (2,))
+
+    def move(self, action):
+        high = np.ravel(action)[0] > (1 if isinstance(self.action_space, spaces.Box) else 0.5)
+        return float(high == (self.obs[0] > self.centre)), self.t == 10, False
+
+    def show(self):
+        return (self.centre + self.spread * super().show()).astype(np.float32)
+
+
+class Faulty(Task):
+    """Goes wrong at its `at`-th step. With `copy`, only if its seed leaves that remainder."""
+
+    def __init__(self, fault, at=50, actions="discrete", copy=None, of=1):
+        super().__init__(actions)
+        self.fault, self.left, self.copy, self.of = fault, at, copy, of
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None and self.copy is not None and seed % self.of != self.copy:
+            self.left = -1
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        obs, reward, terminated, truncated, info = super().step(action)
+        self.left -= 1
+        if self.left:
+            return obs, reward, terminated, truncated, info
+        if self.fault == "exit":
+            os._exit(7)
+        if self.fault == "raise":
+            raise RuntimeError("the simulator fell over")
+        obs = obs * np.nan if self.fault == "observation" else obs
+        reward = np.nan if self.fault == "reward" else reward
+        return obs, reward, True, False, {"cost": np.inf} if self.fault == "cost" else {}
