@@ -29,7 +29,6 @@ TARGETS = {
     "ppo MountainCar-v0": None,
     "ppo MountainCarContinuous-v0": None,
     "ppo Pendulum-v1": -200,
-    "sac LunarLanderContinuous-v3": None,
     "sac LunarLanderContinuous-v3 lander-stabilize": 230,
     "sac MountainCarContinuous-v0": None,
     "sac Pendulum-v1": -175,
@@ -45,11 +44,7 @@ def score(job: tuple[str, int]) -> tuple[str, int, dict[str, Any]]:
     )
     result = canter.evaluate(run.policy, env, episodes=EVALUATION_EPISODES, seed=EVALUATION_SEED)
     facts = {"steps": run.config["steps"], "backend": run.backend, "machine": machine()}
-    return (
-        name,
-        seed,
-        facts | {"score": round(result.returns.mean(), 1), "seconds": round(run.seconds)},
-    )
+    return name, seed, facts | {"score": round(result.returns.mean(), 1)}
 
 
 def row(name: str, runs: list[dict[str, Any]]) -> list[str]:
@@ -63,7 +58,6 @@ def row(name: str, runs: list[dict[str, Any]]) -> list[str]:
         "" if target is None else number(target) + ("" if middle >= target else " (missed)"),
         number(runs[0]["steps"]),
         runs[0]["backend"],
-        number(median(run["seconds"] for run in runs)),
     ]
 
 
@@ -76,7 +70,7 @@ def main(wanted: str = "") -> None:
         RESULTS.write_text(json.dumps(results, indent=1, sort_keys=True) + "\n")
     runs = {n: [results[n][str(seed)] for seed in TRAINING_SEEDS] for n in TARGETS if n in results}
     headings = "Algorithm", "Environment", "Score", "Seeds 0, 1, 2", "Target", "Steps", "Backend"
-    scores = table([*headings, "Seconds"], [row(*item) for item in runs.items()])
+    scores = table(headings, [row(*item) for item in runs.items()])
     machines = sorted({run["machine"] for of_one in runs.values() for run in of_one})
     publish("results.md", "scores", f"{scores}\n\nMeasured on {'; '.join(machines)}.")
 

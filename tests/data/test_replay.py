@@ -72,9 +72,9 @@ def test_a_cut_keeps_a_restarted_episode_apart():
 @pytest.mark.parametrize("priorities", [None, PROPORTIONAL])
 def test_only_real_steps_are_drawn(priorities):
     rows = [row(1, alive=True), row(2, alive=False), row(3, alive=True)]
-    replay, state = filled(rows, capacity=100, batch=4000, priorities=priorities)
+    replay, state = filled(rows, capacity=100, batch=20_000, priorities=priorities)
     start, _ = replay.sample(state, KEY, CLOCK)
-    assert np.bincount(start) / 4000 == pytest.approx([0.2, 0.2, 0, 0.2, 0.2, 0.2], abs=0.02)
+    assert np.bincount(start) / 20_000 == pytest.approx([0.2, 0.2, 0, 0.2, 0.2, 0.2], abs=0.015)
     assert 2 not in start
 
 

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from canter.maths.distributions import Categorical, Gaussian, TanhGaussian, TruncatedGaussian
+from canter.maths.distributions import (
+    Categorical,
+    Gaussian,
+    TanhGaussian,
+    TruncatedGaussian,
+    clip_log_std,
+)
 
 KEY = jax.random.key(0)
 NOISE = jax.random.normal(KEY, (20_000, 1))
@@ -72,3 +78,10 @@ def test_gradients_are_finite_at_the_extremes(kind, edge, log_std):
 
     parameters = jnp.array([[[edge], [-edge], [0.0]], [[log_std]] * 3])
     assert jnp.isfinite(jax.grad(objective)(parameters)).all()
+
+
+def test_a_clipped_spread_can_come_back_but_not_go_further():
+    clipped, backward = jax.vjp(clip_log_std, jnp.array([-21.0, 0, 3]))
+    assert clipped.tolist() == [-20, 0, 2]
+    assert backward(jnp.ones(3))[0].tolist() == [0, 1, 1]
+    assert backward(-jnp.ones(3))[0].tolist() == [-1, -1, 0]

@@ -15,11 +15,25 @@ PerRow = Float[Array, "*batch"]
 
 # Finite, so that a probability of zero times its logarithm is zero, in gradients too.
 ILLEGAL_LOGIT = -1e30
+LOG_STD_RANGE = (-20.0, 2.0)
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 def _normal_log_density(z: Point) -> Point:
     return -0.5 * z**2 - _LOG_ROOT_TWO_PI
+
+
+@jax.custom_vjp
+def clip_log_std(log_std: Point) -> Point:
+    """Unlike a plain clip, it passes the gradients that lead back in, so no spread gets stuck."""
+    return jnp.clip(log_std, *LOG_STD_RANGE)
+
+
+def _inward_gradient(log_std: Point, slope: Point) -> tuple[Point]:
+    return (jnp.where((log_std - jnp.clip(log_std, *LOG_STD_RANGE)) * slope < 0, 0, slope),)
+
+
+clip_log_std.defvjp(lambda log_std: (jnp.clip(log_std, *LOG_STD_RANGE), log_std), _inward_gradient)
 
 
 def uniform_from(noise: Point) -> Point:

@@ -21,14 +21,13 @@ from canter.core.spec import Spec
 from canter.maths.distributions import (
     TanhGaussian,
     TruncatedGaussian,
+    clip_log_std,
     correlated_noise,
     uniform_from,
 )
 from canter.maths.returns import n_step
 from canter.nets.adam import Adam
 from canter.nets.network import Activation, Network
-
-LOG_STD_RANGE = (-20.0, 2.0)
 
 Critics = tuple[Network, ...]
 Noise = Float[Array, "*batch action_size"] | None  # of the step before, if it is correlated
@@ -98,7 +97,7 @@ class SAC(OffPolicy):
 
     def policy(self, actor: Network, obs: Obs) -> TanhGaussian | TruncatedGaussian:
         mean, log_std = jnp.split(actor(obs.value), 2, axis=-1)
-        log_std = jnp.clip(log_std, *LOG_STD_RANGE)
+        log_std = clip_log_std(log_std)
         if self.distribution == "truncated":
             return TruncatedGaussian(jnp.tanh(mean), log_std)
         return TanhGaussian(mean, log_std)
