@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from canter.maths.branches import from_joint, legal_by_branch, legal_joint, to_joint
-from canter.maths.choices import epsilon_greedy, greedy, shuffles, uniform
+from canter.maths.choices import epsilon_greedy, greedy, new_draws, shuffles, sticky_draws
 
 KEY, ROWS = jax.random.key(0), 40_000
 VALUES = jnp.tile(jnp.array([0.0, 1.0, 5.0, 9.0]), (ROWS, 1))
@@ -21,17 +21,20 @@ def test_greedy_is_legal_whatever_the_values():
     assert greedy(jnp.array([0, -jnp.inf]), jnp.array([False, True])) == 1
 
 
-def test_uniform_is_even_over_the_legal_actions():
-    found = shares(uniform(KEY, VALUES.shape, LEGAL))
-    assert found[:3] == pytest.approx(1 / 3, abs=0.01)
-    assert found[3] == 0
-
-
 @pytest.mark.parametrize("epsilon", [0, 0.3, 1])
 def test_each_row_has_its_own_coin(epsilon):
-    found = shares(epsilon_greedy(KEY, VALUES, epsilon, LEGAL))
+    found = shares(epsilon_greedy(new_draws(KEY, VALUES), VALUES, epsilon, LEGAL))
     assert found[:3] == pytest.approx(epsilon / 3 + np.array([0, 0, 1 - epsilon]), abs=0.01)
     assert found[3] == 0
+
+
+def test_sticky_draws_last_but_leave_the_shares_as_they_are():
+    first = sticky_draws(KEY, jnp.zeros((ROWS, 5)), 0.9)
+    second = sticky_draws(jax.random.key(1), first, 0.9)
+    assert (first == second).all(-1).mean() == pytest.approx(0.9, abs=0.01)
+    for draws in (first, second):
+        found = shares(epsilon_greedy(draws, VALUES, 0.3, LEGAL))
+        assert found == pytest.approx([0.1, 0.1, 0.8, 0], abs=0.01)
 
 
 @pytest.mark.parametrize("size", [1, 5, 1024, 2**14 + 1])

@@ -1,5 +1,6 @@
 import re
 import signal
+from types import SimpleNamespace
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -14,7 +15,6 @@ import canter
 from canter.algos import DQN, SAC
 from canter.algos.registry import REGISTRY, find
 from canter.core.experience import Obs, Step
-from canter.envs.source import Source
 from canter.run import presets
 from canter.run.config import resolve
 from canter.run.episodes import Episodes
@@ -106,8 +106,8 @@ def test_init_starts_from_a_saved_policy(tmp_path):
 
 
 def resolved(algo, env, preset="auto", bounded=False, **given):
-    with Source(env) as source:
-        return resolve(find(algo), given, source, preset, bounded=bounded)
+    source = SimpleNamespace(id=env, fixed_size=None)
+    return resolve(find(algo), given, source, preset, bounded=bounded)
 
 
 def test_given_options_win_over_a_preset():
@@ -129,8 +129,8 @@ def test_a_typed_config_counts_as_given_options():
 def test_each_twin_and_lander_that_fits_has_a_valid_preset(algo):
     twins = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
     for env in [*twins, "Pendulum-v1", "LunarLander-v3", "LunarLanderContinuous-v3"]:
-        with Source(env) as source:
-            fits = source.spec.action_kind in find(algo).about.actions
+        kind = "continuous" if "Continuous" in env or "Pendulum" in env else "discrete"
+        fits = kind in find(algo).about.actions
         assert resolved(algo, env)[2] == ("tuned" if fits else "none"), env
 
 

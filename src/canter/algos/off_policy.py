@@ -1,9 +1,9 @@
 """What all algorithms that learn from replay share: when to learn, and from which steps."""
 
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from canter.core.agent import Algorithm, Phase, Priorities, Replayed, Update
 from canter.core.options import Count, Share, Size
@@ -23,6 +23,8 @@ class OffPolicy(Algorithm):
     """Gradient steps in each round; -1 is one for each environment step collected."""
     return_steps: Size = 1
     """Rewards summed before bootstrapping (n-step returns)."""
+    noise_correlation: Annotated[Share, Field(lt=1)] | None = None
+    """Between the exploration noise of one step and the next; about 0.95 suits sparse rewards."""
     prioritized_replay: bool = False
     """Replay steps more often the larger their last error was (Schaul et al. 2016)."""
     priority_alpha: Share = 0.6

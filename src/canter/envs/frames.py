@@ -46,8 +46,12 @@ class Frames:
             raise EnvError("There is an action mask now, but there was none at the first reset.")
 
     def snapshot(self) -> Obs:
-        parts = (batch.copy() for _, _, batch in self._parts)
-        value = assemble(self._spec.observation_space, parts)
+        path, _, batch = self._parts[0]
+        if path:
+            parts = (batch.copy() for _, _, batch in self._parts)
+            value = assemble(self._spec.observation_space, parts)
+        else:
+            value = batch.copy()
         return Obs(value, self._masks.copy() if self.masked else None)
 
 
@@ -91,7 +95,8 @@ class ObservationCheck:
         for path, leaf, lowest, highest in self._ranges:
             batch = pick(value, path)
             if lowest is None:
-                check_finite(label("observation", path), batch, whose)
+                if not _is_moderate(batch):
+                    check_finite(label("observation", path), batch, whose)
                 continue
             outside = (batch < lowest) | (batch > highest)
             if outside.any():
@@ -103,8 +108,13 @@ class ObservationCheck:
                 )
 
 
+def _is_moderate(batch: np.ndarray) -> bool:
+    """The quickest proof that all is finite, and nearly always enough."""
+    return float(np.vdot(batch, batch)) < LARGEST_FLOAT32
+
+
 def check_finite(name: str, batch: np.ndarray, whose: str = "environment copy {}") -> None:
-    if np.vdot(batch, batch) < LARGEST_FLOAT32:  # the quickest test, and nearly always enough
+    if _is_moderate(batch):
         return
     finite = np.isfinite(batch) if batch.itemsize <= 4 else np.abs(batch) <= LARGEST_FLOAT32
     if not finite.all():

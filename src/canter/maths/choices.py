@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 Values = Float[Array, "*batch actions"]
 Legal = Bool[Array, "*batch actions"] | None
 Choice = Int[Array, "*batch"]
+Draws = Float[Array, "*batch 1+actions"]  # uniform in [0, 1): a coin, and a number for each action
 
 
 def greedy(values: Values, legal: Legal = None) -> Choice:
@@ -15,18 +16,26 @@ def greedy(values: Values, legal: Legal = None) -> Choice:
     return jnp.argmax(values, axis=-1)
 
 
-def uniform(key: PRNGKeyArray, shape: tuple[int, ...], legal: Legal = None) -> Choice:
-    """Any legal action, each as likely as the next. `shape` is that of the values."""
-    return greedy(jax.random.uniform(key, shape), legal)
-
-
 def epsilon_greedy(
-    key: PRNGKeyArray, values: Values, epsilon: Float[Array, ""] | float, legal: Legal = None
+    draws: Draws, values: Values, epsilon: Float[Array, ""] | float, legal: Legal = None
 ) -> Choice:
     """Uniform with probability `epsilon` and greedy otherwise, by one coin for each row."""
-    draws = jax.random.uniform(key, (*values.shape[:-1], 1 + values.shape[-1]))
     coin, random_values = draws[..., :1], draws[..., 1:]
     return greedy(jnp.where(coin < epsilon, random_values, values), legal)
+
+
+def new_draws(key: PRNGKeyArray, values: Values) -> Draws:
+    return jax.random.uniform(key, (*values.shape[:-1], 1 + values.shape[-1]))
+
+
+def sticky_draws(key: PRNGKeyArray, before: Draws, correlation: float) -> Draws:
+    """Each row is kept with the probability `correlation`, unless it is still all zero.
+
+    A random action then lasts for several steps, as in Dabney, Ostrovski and Barreto 2021.
+    """
+    fresh = new_draws(key, before)
+    kept = (fresh[..., :1] < correlation) & before.any(-1, keepdims=True)
+    return jnp.where(kept, before, fresh[..., 1:])
 
 
 def chosen(values: Values, action: Choice) -> Float[Array, "*batch"]:

@@ -4,13 +4,12 @@ The critics, the entropy and its target all refer to the unit box, so narrow or 
 not disturb the temperature. An n-step return leaves out the entropy of the steps in between.
 """
 
-from typing import Annotated, ClassVar, Literal, NamedTuple, final
+from typing import ClassVar, Literal, NamedTuple, final
 
 import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
-from pydantic import Field
 
 from canter.algos.off_policy import OffPolicy
 from canter.core.agent import About, Decision, Phase, Update
@@ -67,8 +66,6 @@ class SAC(OffPolicy):
     """In the unit box; "auto" is minus the number of action dimensions."""
     distribution: Literal["tanh", "truncated"] = "tanh"
     """The policy: a Gaussian squashed by tanh, or one cut off at the edges of the unit box."""
-    noise_correlation: Annotated[Share, Field(lt=1)] | None = None
-    """Between the exploration noise of one step and the next; about 0.95 suits sparse rewards."""
     net_arch: tuple[Size, ...] = (256, 256)
     """Widths of the hidden layers."""
     activation_fn: Activation = "relu"

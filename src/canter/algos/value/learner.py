@@ -3,6 +3,7 @@
 A member gives its network, the action values that follow from it, and its loss.
 """
 
+import math
 from abc import abstractmethod
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -17,7 +18,7 @@ from canter.core.experience import Obs, Window
 from canter.core.options import Positive, Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, ScheduledShare, constant, linear
 from canter.maths.branches import from_joint, legal_joint
-from canter.maths.choices import chosen, epsilon_greedy, greedy
+from canter.maths.choices import Draws, chosen, epsilon_greedy, greedy, new_draws, sticky_draws
 from canter.maths.returns import Transition, n_step
 from canter.nets.adam import Adam
 from canter.nets.network import Activation
@@ -63,15 +64,31 @@ class QLearner(OffPolicy):
     def init(self, model: Any) -> QState:
         return QState(model, model, Adam.of(model))
 
+    def begin(self, model: Any) -> Draws | None:
+        return None if self.noise_correlation is None else jnp.zeros(1 + math.prod(model.branches))
+
     def act(
-        self, model: Any, memory: None, obs: Obs, key: PRNGKeyArray, clock: Clock, *, explore: bool
+        self,
+        model: Any,
+        memory: Draws | None,
+        obs: Obs,
+        key: PRNGKeyArray,
+        clock: Clock,
+        *,
+        explore: bool,
     ) -> Decision:
         q, legal = self.q_values(model, obs), legal_joint(model.branches, obs.mask)
+        if not explore:
+            return Decision(from_joint(model.branches, greedy(q, legal)), memory)
+        if memory is None or self.noise_correlation is None:
+            draws = new_draws(key, q)
+        else:
+            memory = draws = sticky_draws(key, memory, self.noise_correlation)
         epsilon = jnp.where(clock.steps < self.learning_starts, 1.0, self.epsilon(clock))
-        choice = epsilon_greedy(key, q, epsilon, legal) if explore else greedy(q, legal)
-        return Decision(from_joint(model.branches, choice))
+        choice = epsilon_greedy(draws, q, epsilon, legal)
+        return Decision(from_joint(model.branches, choice), memory)
 
-    def value(self, model: Any, memory: None, obs: Obs) -> Float[Array, " batch"]:
+    def value(self, model: Any, memory: Draws | None, obs: Obs) -> Float[Array, " batch"]:
         q = self.q_values(model, obs)
         return chosen(q, greedy(q, legal_joint(model.branches, obs.mask)))
 

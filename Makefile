@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
+
+.PHONY: demo test test-slow test-all lint format speed scores lock
+
+demo: $(VENV)/installed
+	$(BIN)/canter train sac Pendulum-v1 --bounds pendulum-stabilize --out runs/demo --overwrite
+	$(BIN)/canter eval runs/demo --episodes 100
+
+test: $(VENV)/installed
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/installed
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: $(VENV)/installed
+	$(PYTEST) $(ARGS)
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/installed
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+speed: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint requirements.lock "gymnasium[mujoco]"
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+scores: $(VENV)/installed
+	$(BIN)/python benchmarks/scores.py $(ARGS)
+
+# Needs uv. One file serves every platform and version of Python.
+lock:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file requirements.lock $(ARGS)
+
+$(VENV)/installed: requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Canter needs Python 3.11 or newer: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.lock
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
+	@touch $@
