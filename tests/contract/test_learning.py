@@ -2,12 +2,14 @@
 
 from functools import partial
 
+import pytest
 from contract.cases import every_algorithm_and_action_kind
 from tasks import Follow
 
 import canter
 
 
+@pytest.mark.slow
 @every_algorithm_and_action_kind(["discrete", "continuous"])
 def test_the_defaults_learn(algo, kind):
     env = partial(Follow, kind)

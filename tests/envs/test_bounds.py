@@ -148,7 +148,8 @@ def test_an_untraceable_rule_moves_the_run_to_the_host(capsys):
         train_small("ppo", "Pendulum-v1", bounds=stabilize_in_numpy, backend="compiled")
 
 
-@pytest.mark.parametrize("backend", ["compiled", pytest.param("host", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["compiled", "host"])
 def test_the_demo_scores_and_never_breaks_its_bounds(backend, tmp_path):
     notes = []
     recorded = lambda: Recorder(notes)  # noqa: E731
