@@ -57,6 +57,7 @@ def test_an_unsuitable_space_names_the_algorithms_that_fit(algo):
         ({"gamma": float("nan")}, "gamma=nan is not valid"),
         ({"learning_rate": -1}, "should not be negative"),
         ({"n_envs": 0}, "n_envs=0 is not valid"),
+        ({"net_arch": 64}, "should be a list"),
         ({"steps": 2.5}, "steps=2.5 is not valid"),
     ],
 )

@@ -223,3 +223,16 @@ def test_the_record_of_a_team_gives_the_mean_over_agents():
 def test_a_run_too_short_to_learn_says_so():
     with pytest.warns(UserWarning, match="Nothing is learned in 20 steps"):
         train_small("dqn", Drift, steps=20)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"n_envs": 10**9}, "it holds at most"),
+        ({"n_envs": 10**6}, "at most 10,000 copies"),
+        ({"out": 5}, "5 is not a path"),
+    ],
+)
+def test_keywords_that_cannot_work(options, cause):
+    with pytest.raises(canter.CanterError, match=cause):
+        train_small("ppo", Task, **options)

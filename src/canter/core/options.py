@@ -66,7 +66,10 @@ def _explain(error: ValidationError, given: dict[str, Any]) -> str:
     """One sentence on the first bad option. A union fails once for each of its members."""
     first = error.errors()[0]["loc"][:1]
     reasons = [
-        problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        problem["msg"]
+        .removeprefix("Value error, ")
+        .removeprefix("Input ")
+        .replace("valid tuple", "list")
         for problem in error.errors()
         if problem["loc"][:1] == first
     ]

@@ -21,6 +21,7 @@ from canter.envs.workers import WorkerPool
 
 # Copies to evaluate on, where making them is known to be cheap.
 EVALUATION_COPIES = 16
+MOST_PYTHON_COPIES = 10_000
 
 
 class Source(ExitStack):
@@ -83,6 +84,11 @@ class Source(ExitStack):
         return self.pool(self.fixed_size or (min(episodes, EVALUATION_COPIES) if cheap else 1))
 
     def pool(self, size: int, workers: int = 0) -> Pool:
+        if size > MOST_PYTHON_COPIES and not isinstance(self._first, JaxEnv | VectorEnv):
+            raise OptionError(
+                f"n_envs={size:,} is too many: Canter makes at most {MOST_PYTHON_COPIES:,} copies "
+                "of a Python environment."
+            )
         pool = self._worker_pool(size, workers) if workers else self._local_pool(size)
         self.callback(pool.close)
         return pool

@@ -25,7 +25,7 @@ from canter.run.policy import Policy
 from canter.run.progress import Display
 from canter.run.result import Run
 from canter.run.runtime import Stream, derived_seed
-from canter.run.storage import reading
+from canter.run.storage import as_path, reading
 
 PathLike = str | os.PathLike[str]
 
@@ -75,7 +75,7 @@ def train(
     if env is None:
         raise OptionError(f"{algorithm.about.name} needs an environment to train on.")
     _check_callback(callback)
-    path = None if out is None else Path(out)
+    path = None if out is None else as_path(out)
     if path is not None:
         folder.check_free(path, overwrite)
     start = init if isinstance(init, Policy | None) else load(init, bounds=bounds, algo=algorithm)
@@ -139,7 +139,7 @@ def resume(
     had, or let Canter import the stored names with `trust=True`. `options` may change `workers`,
     and how often the run logs, evaluates and saves.
     """
-    started, display, path = time.perf_counter(), Display(progress), Path(path)
+    started, display, path = time.perf_counter(), Display(progress), as_path(path)
     refuse_unknown(options, Settings.model_fields.keys() - {"steps", "seed"}, "resume")
     _check_callback(callback)
     stored = folder.read_config(path)

@@ -15,6 +15,7 @@ from canter.algos.registry import check_fit
 from canter.core.agent import Algorithm
 from canter.core.errors import OptionError, suggestion
 from canter.core.experience import Obs
+from canter.core.options import LARGEST_COUNT
 from canter.envs.bounds import BoundsRule, find_rule
 from canter.envs.frames import ObservationCheck
 from canter.envs.jax_copies import JaxCopies
@@ -44,6 +45,11 @@ class Assembly:
         steps_done: int = 0,
     ):
         check_fit(algo, source.spec)
+        if algo.horizon * algo.n_envs > LARGEST_COUNT:
+            raise OptionError(
+                f"A rollout of {algo.horizon:,} steps of n_envs={algo.n_envs:,} copies is too "
+                f"large: it holds at most {LARGEST_COUNT:,} steps."
+            )
         self._seed = settings.seed
         rule = None if bounds is None else BoundsRule(find_rule(bounds), source.spec)
         self.backend, self.reason = _choose_backend(backend, source, rule, algo, settings)

@@ -14,7 +14,7 @@ from canter.run.acting import Actor, weights_like
 from canter.run.folder import BEST, CONFIG, LATEST
 from canter.run.origin import Origin
 from canter.run.policy import KIND, Policy
-from canter.run.storage import filled, read_arrays, read_header, reading
+from canter.run.storage import as_path, filled, read_arrays, read_header, reading
 
 
 def load(
@@ -32,7 +32,7 @@ def load(
     `bounds` or `algo`, or let Canter import the stored name with `trust=True`.
     `acting_options` change how it explores, such as `epsilon=0.1` for `dqn`.
     """
-    file = policy_file(Path(path), which)
+    file = policy_file(as_path(path), which)
     header = read_header(file, KIND)
     with reading(file, KIND):
         origin, spec = Origin.from_json(header), Spec.from_json(header["spec"])

@@ -16,7 +16,7 @@ from canter.envs.masks import find_mask, read_mask
 from canter.run.acting import Actor, Mind, Weights
 from canter.run.origin import Origin
 from canter.run.runtime import Stream, key_data
-from canter.run.storage import named, write_arrays, writing
+from canter.run.storage import as_path, named, write_arrays, writing
 
 KIND = "policy"
 
@@ -70,7 +70,7 @@ class Policy:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, which `canter.load` opens."""
-        path = Path(path)
+        path = as_path(path)
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
         self._write(path)

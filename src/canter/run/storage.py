@@ -18,6 +18,13 @@ from canter.core.errors import StorageError
 FORMAT = 1
 
 
+def as_path(given: Any) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        hint = " A run has a path only if it was trained with out=." if given is None else ""
+        raise StorageError(f"{given!r} is not a path.{hint}")
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (pathlib's raises for an unknown user)
+
+
 def named(tree: Tree) -> dict[str, Any]:
     """The arrays of a tree by name. A name joins the fields that lead to the array with dots."""
 
