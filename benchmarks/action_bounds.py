@@ -53,7 +53,8 @@ class Witness(gym.Wrapper):
 
 
 def study(job: Job) -> Job:
-    _, options = presets.choose(job.preset, "sac", job.env, bounded=job.rule is not None)
+    # The same settings with and without a rule, so that only the bounds differ.
+    _, options = presets.choose(job.preset, "sac", job.env, bounded=True)
     if job.env == LANDER:
         env, options = lambda: Witness(LANDER), options | {"eval_every": 0, "log_every": 10_000}
     else:

@@ -1,10 +1,11 @@
 """Score the tuned presets, and write the table in docs/results.md.
 
 python benchmarks/scores.py            all of them
-python benchmarks/scores.py Acrobot    those whose name holds this text
+python benchmarks/scores.py Acrobot    those whose name matches this regular expression
 """
 
 import json
+import re
 import sys
 from statistics import median
 from typing import Any
@@ -29,6 +30,7 @@ TARGETS = {
     "ppo MountainCar-v0": None,
     "ppo MountainCarContinuous-v0": None,
     "ppo Pendulum-v1": -200,
+    "sac LunarLanderContinuous-v3": None,
     "sac LunarLanderContinuous-v3 lander-stabilize": 230,
     "sac MountainCarContinuous-v0": None,
     "sac Pendulum-v1": -175,
@@ -63,7 +65,7 @@ def row(name: str, runs: list[dict[str, Any]]) -> list[str]:
 
 def main(wanted: str = "") -> None:
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    jobs = [(name, seed) for name in TARGETS if wanted in name for seed in TRAINING_SEEDS]
+    jobs = [(name, seed) for name in TARGETS if re.search(wanted, name) for seed in TRAINING_SEEDS]
     for name, seed, run in on_all_cores(score, jobs):
         print(f"{name}, seed {seed}: {run['score']}", flush=True)
         results.setdefault(name, {})[str(seed)] = run

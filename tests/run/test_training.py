@@ -68,10 +68,11 @@ def test_ctrl_c_in_the_middle_of_a_rollout_saves_and_returns(tmp_path):
                 signal.raise_signal(signal.SIGINT)
             return super().move(action)
 
+    handler = signal.getsignal(signal.SIGINT)
     run = train_small("dqn", Interrupted(), n_envs=1, out=tmp_path)
     assert (run.interrupted, run.steps) == (True, 50)
     assert same_arrays(weights(run.policy), weights(canter.load(tmp_path)))
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_an_error_in_a_callback_is_raised_after_saving(tmp_path):
