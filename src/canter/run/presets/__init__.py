@@ -1,6 +1,6 @@
 """The settings shipped for an algorithm and an environment: one TOML file for each algorithm.
 
-A table `[PRESET."ENV"]` holds options. Its inner table `bounded` applies when there are bounds.
+A table `[PRESET."ENV"]` holds options. One of its inner tables `bounded` and `unbounded` applies.
 """
 
 import tomllib
@@ -35,5 +35,5 @@ def choose(
             f"{env_id or 'an environment that is not given by its id'}.{others}"
         )
     options = by_env[env_id]
-    with_bounds = options.pop("bounded", {})
-    return name, options | with_bounds if bounded else options
+    with_bounds, without = options.pop("bounded", {}), options.pop("unbounded", {})
+    return name, options | (with_bounds if bounded else without)
