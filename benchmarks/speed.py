@@ -1,6 +1,6 @@
 """Time Canter beside Stable-Baselines3 and SBX, and print the ratios.
 
-Run nothing else meanwhile. A run of all workloads also writes the tables in docs/performance.md.
+Run nothing else meanwhile. The runs are kept in speed.json, and shown in docs/performance.md.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from typing import Any
 from publishing import HERE, machine, number, publish, table
 from workloads import WORKLOADS
 
+RESULTS = HERE / "speed.json"
 ROUNDS = 3
 PEERS = {"sb3": "SB3", "sbx": "SBX"}
 PROBE_SHARE = 0.1  # of a workload, to choose SB3's number of threads
@@ -42,7 +43,7 @@ def timed(python: Path | str, script: str, *arguments: object) -> dict[str, Any]
     result = json.loads(output.splitlines()[-1])
     result["seconds"] = result.pop("finished") - started
     print(*arguments, result, file=sys.stderr)
-    return result
+    return result | {"machine": machine()}
 
 
 def measure(name: str, peers: Path) -> Runs:
@@ -74,13 +75,15 @@ def tables(results: dict[str, Runs]) -> str:
             label = PEERS.get(who, f"Canter, {who}")
             each = ("; ".join(number(run[k]) for run in own) for k in ("rate", "seconds", "score"))
             details.append([name, label, *each])
-    versions = ", ".join(f"{PEERS[peer]} {runs[peer][0]['version']}" for peer in PEERS)
+    firsts = [(PEERS[peer], runs[peer][0]) for runs in results.values() for peer in PEERS]
+    versions = ", ".join(sorted({f"{peer} {run['version']}" for peer, run in firsts}))
+    machines = "; ".join(sorted({run["machine"] for _, run in firsts}))
     return "\n\n".join(
         [
             table(["Workload", "Backend", "Canter", *PEERS.values(), "Ratio", "Target"], ratios),
             "Every run, for the seeds 0, 1 and 2:",
             table(["Workload", "Library", "Steps a second", "Whole process, s", "Return"], details),
-            f"Measured on {machine()}, against {versions}.",
+            f"Measured on {machines}, against {versions}.",
         ]
     )
 
@@ -91,11 +94,13 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, default=HERE / ".venv-peers", help="their own venv")
     arguments = parser.parse_args()
     peers = install_peers(arguments.peers)
-    names = [arguments.only] if arguments.only else WORKLOADS
-    text = tables({name: measure(name, peers) for name in names})
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    for name in [arguments.only] if arguments.only else WORKLOADS:
+        results[name] = measure(name, peers)
+        RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+    text = tables({name: results[name] for name in WORKLOADS if name in results})
     print(text)
-    if not arguments.only:
-        publish("performance.md", "speed", text)
+    publish("performance.md", "speed", text)
 
 
 if __name__ == "__main__":
