@@ -77,13 +77,14 @@ def tables(results: dict[str, Runs]) -> str:
             details.append([name, label, *each])
     firsts = [(PEERS[peer], runs[peer][0]) for runs in results.values() for peer in PEERS]
     versions = ", ".join(sorted({f"{peer} {run['version']}" for peer, run in firsts}))
-    machines = "; ".join(sorted({run["machine"] for _, run in firsts}))
+    machines = [[name, runs["sb3"][0]["machine"]] for name, runs in results.items()]
     return "\n\n".join(
         [
             table(["Workload", "Backend", "Canter", *PEERS.values(), "Ratio", "Target"], ratios),
             "Every run, for the seeds 0, 1 and 2:",
             table(["Workload", "Library", "Steps a second", "Whole process, s", "Return"], details),
-            f"Measured on {machines}, against {versions}.",
+            f"The peers are {versions}. All runs of a workload share one machine:",
+            table(["Workload", "Machine"], machines),
         ]
     )
 
