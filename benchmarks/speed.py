@@ -46,6 +46,16 @@ def timed(python: Path | str, script: str, *arguments: object) -> dict[str, Any]
     return result | {"machine": machine()}
 
 
+def run_one(who: str, name: str, seed: int, peers: Path, threads: int) -> dict[str, Any]:
+    if who in PEERS:
+        return timed(peers, "time_peer.py", who, name, seed, threads)
+    return timed(sys.executable, "time_canter.py", who, name, seed)
+
+
+def label(who: str) -> str:
+    return PEERS.get(who, f"Canter, {who}")
+
+
 def measure(name: str, peers: Path) -> Runs:
     def probe(threads: int) -> float:
         return timed(peers, "time_peer.py", "sb3", name, 0, threads, PROBE_SHARE)["rate"]
@@ -54,11 +64,7 @@ def measure(name: str, peers: Path) -> Runs:
     for seed in range(ROUNDS):
         # Canter runs between the peers, so that it is near both in time.
         for who in ("sb3", *WORKLOADS[name].targets, "sbx"):
-            if who in PEERS:
-                result = timed(peers, "time_peer.py", who, name, seed, threads)
-            else:
-                result = timed(sys.executable, "time_canter.py", who, name, seed)
-            runs.setdefault(who, []).append(result)
+            runs.setdefault(who, []).append(run_one(who, name, seed, peers, threads))
     return runs
 
 
@@ -72,9 +78,8 @@ def tables(results: dict[str, Runs]) -> str:
             verdict = f"{target}×" if ratio >= target else f"{target}× (missed)"
             ratios.append([name, backend, *shown, f"**{ratio:.2f}×**", verdict])
         for who, own in runs.items():
-            label = PEERS.get(who, f"Canter, {who}")
             each = ("; ".join(number(run[k]) for run in own) for k in ("rate", "seconds", "score"))
-            details.append([name, label, *each])
+            details.append([name, label(who), *each])
     firsts = [(PEERS[peer], runs[peer][0]) for runs in results.values() for peer in PEERS]
     versions = ", ".join(sorted({f"{peer} {run['version']}" for peer, run in firsts}))
     machines = [[name, runs["sb3"][0]["machine"]] for name, runs in results.items()]
