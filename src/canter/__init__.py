@@ -1,4 +1,4 @@
-"""Canter: deep reinforcement learning on JAX, for any Gymnasium environment."""
+"""Canter: deep reinforcement learning on JAX, for Gymnasium and PettingZoo environments."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from canter import agent, algos
     from canter.data.dataset import Dataset
     from canter.data.loading import load_dataset
-    from canter.envs.jax_env import JaxEnv, JaxStep
+    from canter.envs.jax_env import JaxEnv, JaxStep, JaxTeamEnv
     from canter.envs.prompts import PromptTask
     from canter.envs.text import TextEncoder
     from canter.run.evaluation import Evaluation, evaluate
@@ -27,6 +27,7 @@ __all__ = [
     "Evaluation",
     "JaxEnv",
     "JaxStep",
+    "JaxTeamEnv",
     "Policy",
     "PromptTask",
     "Run",
@@ -49,6 +50,7 @@ _HOMES = {
     "Evaluation": "run.evaluation",
     "JaxEnv": "envs.jax_env",
     "JaxStep": "envs.jax_env",
+    "JaxTeamEnv": "envs.jax_env",
     "Policy": "run.policy",
     "PromptTask": "envs.prompts",
     "Run": "run.result",

@@ -3,6 +3,7 @@
 from canter.core.agent import (
     About,
     Algorithm,
+    AllLogged,
     Decision,
     Demonstrations,
     Ended,
@@ -18,10 +19,12 @@ from canter.core.agent import (
 from canter.core.experience import Bounds, Obs, Step, Survey, Totals, Window
 from canter.core.schedule import Clock
 from canter.core.spec import Spec
+from canter.core.team import TeamSpec
 
 __all__ = [
     "About",
     "Algorithm",
+    "AllLogged",
     "Bounds",
     "Clock",
     "Decision",
@@ -38,6 +41,7 @@ __all__ = [
     "Spec",
     "Step",
     "Survey",
+    "TeamSpec",
     "Totals",
     "Update",
     "Window",

@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from canter.core.spec import Spec
-from canter.envs.jax_copies import JaxPool
 from canter.envs.source import Source
 from canter.envs.twins import TWINS
 
-every_twin = pytest.mark.parametrize("env_id", TWINS)
+every_twin = pytest.mark.parametrize("env_id", [name for name in TWINS if "/" not in name])
 
 # Wide enough to meet every wall, speed limit and ending.
 STATE_RANGES = {
@@ -90,7 +88,7 @@ def test_the_start_distribution(env_id):
 @every_twin
 def test_the_time_limit(env_id):
     twin = TWINS[env_id]()
-    pool = JaxPool(twin, Spec(twin.observation_space, twin.action_space), 1)
+    pool = Source(twin).pool(1)
     obs, idle = (
         pool.reset(0).value,
         np.zeros((1, *twin.action_space.shape), twin.action_space.dtype),

@@ -3,6 +3,12 @@
 from canter.algos.control.ddpg import DDPG
 from canter.algos.control.sac import SAC
 from canter.algos.control.td3 import TD3
+from canter.algos.multi.coma import COMA
+from canter.algos.multi.happo import HAPPO
+from canter.algos.multi.ippo import IPPO
+from canter.algos.multi.jrpo import JRPO
+from canter.algos.multi.mappo import MAPPO
+from canter.algos.multi.mat import MAT
 from canter.algos.offline.bc import BC
 from canter.algos.offline.bcq import BCQ
 from canter.algos.offline.cql import CQL
@@ -62,6 +68,7 @@ __all__ = [
     "BDQ",
     "C51",
     "CCRR",
+    "COMA",
     "CPO",
     "CQL",
     "CRR",
@@ -71,10 +78,15 @@ __all__ = [
     "EDAC",
     "FOCOPS",
     "FQF",
+    "HAPPO",
     "IBC",
     "IMPALA",
+    "IPPO",
     "IQL",
     "IQN",
+    "JRPO",
+    "MAPPO",
+    "MAT",
     "MDQN",
     "NGU",
     "PG",

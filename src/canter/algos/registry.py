@@ -42,14 +42,26 @@ def fitting(kind: ActionKind, needs: Iterable[str]) -> list[str]:
     return sorted(a.name for a in abouts if kind in a.actions and set(a.needs) == set(needs))
 
 
+def _advice(opening: str, others: list[str]) -> str:
+    return f"{opening}: {', '.join(others)}." if others else "No built-in algorithm does."
+
+
 def check_fit(algorithm: Algorithm, spec: Spec) -> None:
     """Refuse spaces that the algorithm cannot serve, and name those of its sort that can."""
     kind, about = spec.action_kind, algorithm.about
+    if spec.agent_axis and "agents" not in about.needs:
+        raise EnvError(
+            f"{about.name} trains one agent, but the environment has a team. "
+            f"{_advice('These train teams', fitting(kind, ['agents']))}"
+        )
+    if "agents" in about.needs and not spec.agent_axis:
+        raise EnvError(
+            f"{about.name} trains a team, in a PettingZoo parallel environment, but this one has "
+            f"one agent. {_advice('These train one', fitting(kind, []))}"
+        )
     if kind not in about.actions:
-        others = fitting(kind, about.needs)
-        advice = f"These do: {', '.join(others)}." if others else "No built-in algorithm does."
         raise EnvError(
             f"{about.name} does not take {kind.replace('_', '-')} actions such as "
-            f"{spec.action_space}. {advice}"
+            f"{spec.action_space}. {_advice('These do', fitting(kind, about.needs))}"
         )
     algorithm.check(spec)

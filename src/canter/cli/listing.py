@@ -16,7 +16,16 @@ from canter.run import presets
 from canter.run.config import Settings
 from canter.run.origin import algorithm_class
 
-FAMILIES = "value", "recurrent", "policy", "replayed policy", "control", "offline", "safe"
+FAMILIES = (
+    "value",
+    "recurrent",
+    "policy",
+    "replayed policy",
+    "control",
+    "offline",
+    "safe",
+    "multi-agent",
+)
 
 
 def _entry(algorithm: type[Algorithm]) -> dict[str, Any]:
@@ -55,7 +64,7 @@ def overview(as_json: bool) -> None:
     rows = [(e["name"], e["family"], e["paper"], _kinds(e), ", ".join(e["needs"])) for e in entries]
     _show(
         _table(("Algorithm", "Family", "Paper", "Actions", "Needs"), rows),
-        "Discrete includes multi-discrete and multi-binary. Needs: --data, and --cost-limit.",
+        "Discrete includes multi-discrete and multi-binary. Needs: --data, --cost-limit, a team.",
         f"Recorders, for which there is `canter record`: {', '.join(RECORDERS)}",
         f"Tasks with a cost: {', '.join(TASKS)}\n"
         f"Tasks with text: {', '.join(TEXT_TASKS)}\n"

@@ -46,6 +46,10 @@ def evaluate(
         "costs": result.costs.tolist(),
         "lengths": result.lengths.tolist(),
     }
-    print(json.dumps(summary) if as_json else f"{env}: {result}")
+    by_agent = result.agent_returns or {}
+    if by_agent:
+        summary["agent_returns"] = {agent: own.tolist() for agent, own in by_agent.items()}
+    each = "".join(f"\n  {agent}: return {own.mean():.4g}" for agent, own in by_agent.items())
+    print(json.dumps(summary) if as_json else f"{env}: {result}{each}")
     if judged and limit is not None and not as_json:
         print(f"The policy {verdict(cost, limit)}.")

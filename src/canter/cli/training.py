@@ -29,7 +29,7 @@ class _Keywords(Options):
     eval_env: str | None = None
     data: str | None = None
     data_kwargs: dict[str, Any] | None = None
-    bounds: str | None = None
+    bounds: str | dict[str, str] | None = None
     init: str | None = None
     out: str | None = None
     callback: str | None = None

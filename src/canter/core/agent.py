@@ -69,6 +69,14 @@ class Logged:
 
 
 @dataclass(frozen=True)
+class AllLogged:
+    """Asks for the whole data set in order: a `Step` with the leading axes `(steps, 1)`.
+
+    A team's has one reward and one ending for all its agents, and no global state.
+    """
+
+
+@dataclass(frozen=True)
 class Priorities:
     """Draw in proportion to priority^alpha, and correct for it with weights to the power beta."""
 
@@ -106,8 +114,9 @@ class Phase:
 
     name: str
     update: Callable[[Any, Any, PRNGKeyArray, Clock], Update]  # (state, batch, key, clock)
-    data: Fresh | Recent | Ended | Replayed | Logged | None
-    every: int | Literal["iteration", "episode"] = "iteration"  # or so many environment steps
+    data: Fresh | Recent | Ended | Replayed | Logged | AllLogged | None
+    # A number counts environment steps. "start" is once, before the first rollout.
+    every: int | Literal["iteration", "episode", "start"] = "iteration"
     after: int = 0  # environment steps that pass before it first runs
     repeats: int = 1  # calls each time it is due; -1 is one for each step since the last time
     gradient_steps: int = 1  # that one call takes; this is what `updates` counts
@@ -127,6 +136,10 @@ class Algorithm(Options, ABC):
     acting_options: ClassVar[tuple[str, ...]] = ()
     # The options that say what the model's arrays mean. A run takes them over from its `init`.
     model_options: ClassVar[tuple[str, ...]] = ("norm_obs",)
+    # If a data set is optional: the defaults that apply when there is one. The first uses it.
+    with_data: ClassVar[dict[str, Any]] = {}
+    # Whether it is shown a team's global state, which can be dear to compute and to store.
+    reads_state: ClassVar[bool] = False
 
     gamma: Share = 0.99
     """Discount factor."""

@@ -1,7 +1,7 @@
 """The one record of experience.
 
 Leading axes are time, environment copy and, for teams, agent. A field that does not apply is
-`None` and costs nothing when compiled.
+`None` and costs nothing when compiled. The step of an absent agent is `terminated`.
 """
 
 from typing import NamedTuple
@@ -20,9 +20,13 @@ class Obs(NamedTuple):
     """What an agent is shown."""
 
     value: Tree  # the observation, in its space's own structure
-    mask: AnyArray | None = None  # legal choices, the branches side by side
+    # Legal choices, the branches side by side. Where a team's continuous actions differ in size,
+    # the dimensions that each agent has.
+    mask: AnyArray | None = None
     bounds: Bounds | None = None  # only where an action was taken, so never on `next_obs`
-    alive: AnyArray | None = None  # False on padding: an absent agent, or an autoreset's filler
+    # False on padding: an absent agent, or an autoreset's filler. A team's `next_obs` also counts
+    # the agents that were just truncated, since their values go on.
+    alive: AnyArray | None = None
     world: Tree | None = None  # global state for central critics; has no agent axis
     spent: AnyArray | None = None  # the episode's cost so far, where Saute needs it
 

@@ -15,6 +15,8 @@ def name_of(code: Any) -> str:
     """`module:name` if importing that gives `code` again, else a description in angle brackets."""
     if isinstance(code, str):
         return code
+    if isinstance(code, dict):
+        return f"<a dict for {', '.join(map(str, code))}>"
     if not (inspect.isclass(code) or inspect.isroutine(code)):
         return f"<an instance of {type(code).__name__}>"
     name = f"{code.__module__}:{code.__qualname__}"

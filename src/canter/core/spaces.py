@@ -71,6 +71,16 @@ def choices(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
     return np.full(size, 2), np.zeros(size, int)
 
 
+def blank(space: spaces.Space) -> Tree:
+    """Zeros, or the lowest choices: what stands in for an observation that nobody made."""
+
+    def lowest(leaf: Any) -> np.ndarray:
+        values = 0 if isinstance(leaf, spaces.Box) else choices(leaf)[1].reshape(leaf.shape)
+        return np.full(leaf.shape, values, leaf.dtype)
+
+    return map_leaves(lowest, space)
+
+
 def channel_axis(shape: tuple[int, ...]) -> int:
     """Of an image: the last axis, unless the first is the odd one out or the smaller."""
     if len(shape) == 2 or shape[0] == shape[1] >= SMALLEST_IMAGE:

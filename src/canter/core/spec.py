@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from canter.core.errors import EnvError
+from canter.core.experience import Obs
 from canter.core.spaces import choices, from_json, label, leaves, lies_within, same_layout, to_json
 
 ActionKind = Literal["discrete", "multi_discrete", "multi_binary", "continuous", "hybrid"]
@@ -39,6 +40,18 @@ class Spec:
             if isinstance(leaf, spaces.Box):
                 _check_action_box(leaf, label("action space", path))
 
+    @property
+    def agent_axis(self) -> tuple[int, ...]:
+        """What follows the batch axes in each array: nothing, or the size of a team."""
+        return ()
+
+    def restricted(self, obs: Obs) -> Obs:
+        """With the mask that the spaces themselves call for, if they do."""
+        return obs
+
+    def without_state(self) -> Self:
+        return self
+
     @cached_property
     def branches(self) -> tuple[int, ...]:
         """The number of choices in each discrete part of the action."""
@@ -68,6 +81,8 @@ class Spec:
 
     def check_fits(self, other: "Spec", whose: str) -> None:
         """Refuse an environment whose spaces are not those that a policy was built for."""
+        if other.agent_axis:
+            raise EnvError(f"The policy is for one agent, but {whose} has a team.")
         if not same_layout(self.observation_space, other.observation_space):
             raise EnvError(
                 f"The observation space of {whose} is {other.observation_space}, but the policy "

@@ -52,16 +52,17 @@ class BoundsRule:
             return jax.ShapeDtypeStruct((batch, *leaf.shape), dtype)
 
         try:
-            jax.eval_shape(self.traced, map_leaves(shape_of, self._spec.observation_space))
+            jax.eval_shape(self.traced, Obs(map_leaves(shape_of, self._spec.observation_space)))
         except BoundsError as error:
             return str(error)
         except Exception as error:
             return type(error).__name__
         return None
 
-    def traced(self, value: Tree) -> Bounds:
+    def traced(self, obs: Obs) -> Bounds:
         """Inside a compiled loop, which checks the values itself."""
-        return self._actions.clip(self._as_bounds(self._rule(value), value, jnp, jnp.float32))
+        given = self._as_bounds(self._rule(obs.value), obs.value, jnp, jnp.float32)
+        return self._excused(self._actions.clip(given), obs, jnp)
 
     def on_host(self, obs: Obs) -> Bounds:
         # The rule gets a copy, since it may well assign into its argument.
@@ -76,12 +77,17 @@ class BoundsRule:
                 f"{_rows(value)}, starting with the observation {_show(obs.value, 0)}."
             ) from error
         bounds = self._actions.clip(self._as_bounds(given, obs.value, np, float))
-        if obs.alive is not None:  # nobody acts on padding, so the rule need not make sense there
-            kept = obs.alive[:, None] | (bounds.lower <= bounds.upper)
-            pairs = zip(bounds, self._actions.limits, strict=True)
-            bounds = Bounds(*(np.where(kept, own, limit) for own, limit in pairs))
+        bounds = self._excused(bounds, obs, np)
         check_bounds(obs.value, bounds)
         return self._actions.representable(bounds)
+
+    def _excused(self, bounds: Bounds, obs: Obs, xp: Any) -> Bounds:
+        """Nobody acts on padding, so the rule need not make sense there."""
+        if obs.alive is None:
+            return bounds
+        kept = obs.alive[:, None] | (bounds.lower <= bounds.upper)
+        pairs = zip(bounds, self._actions.limits, strict=True)
+        return Bounds(*(xp.where(kept, own, limit) for own, limit in pairs))
 
     def _first_call(self, value: Tree) -> Any:
         """Settle how the host calls the rule: with NumPy, or compiled if it is written in JAX."""
@@ -120,8 +126,8 @@ def check_bounds(value: Tree, bounds: Bounds) -> None:
     ordered = bounds.lower <= bounds.upper
     if ordered.all():
         return
-    row, dimension = np.argwhere(~ordered)[0]
-    lower, upper = bounds.lower[row, dimension], bounds.upper[row, dimension]
+    where = tuple(np.argwhere(~ordered)[0])
+    row, dimension, lower, upper = where[:-1], where[-1], bounds.lower[where], bounds.upper[where]
     fault = "a NaN" if np.isnan([lower, upper]).any() else "crossed bounds"
     raise BoundsError(
         f"The bounds rule gave {fault} in action dimension {dimension}: lower {lower:g}, "
@@ -133,7 +139,7 @@ def _rows(value: Tree) -> int:
     return len(jax.tree.leaves(value)[0])
 
 
-def _show(value: Tree, row: int) -> str:
+def _show(value: Tree, row: int | tuple) -> str:
     def text(batch: np.ndarray) -> str:
         return np.array2string(batch[row], separator=", ", threshold=40, max_line_width=10**6)
 

@@ -15,7 +15,27 @@ from canter.envs.masks import find_mask
 from canter.envs.pool import Outcome, Pool
 
 
-class Copies(Pool):
+class LocalPool(Pool):
+    """Holds Python environments, of one agent or of a team."""
+
+    def __init__(self, envs: list[Any], owned: bool, first_number: int):
+        self.size = len(envs)
+        self._envs, self._owned, self._first_number = envs, owned, first_number
+
+    def close(self) -> None:
+        envs, self._envs = self._envs, []
+        for env in envs:
+            if self._owned and hasattr(env, "close"):
+                env.close()
+
+    def _blame(self, copy: int, call: str, error: Exception) -> CanterError:
+        who = f"Environment copy {self._first_number + copy}"
+        if isinstance(error, CanterError):
+            return type(error)(f"{who}: {error}")
+        return EnvError(f"{who} raised in {call}: {summary(error)}")
+
+
+class Copies(LocalPool):
     def __init__(
         self,
         envs: list[Any],
@@ -25,9 +45,8 @@ class Copies(Pool):
         owned: bool = True,
         first_number: int = 0,
     ):
-        self.size = len(envs)
-        self._envs, self._spec, self._owned = envs, spec, owned
-        self._time_limit, self._first_number = time_limit, first_number
+        super().__init__(envs, owned, first_number)
+        self._spec, self._time_limit = spec, time_limit
         self._mask_methods = [_mask_method(env) for env in envs]
         self._frames = Frames(spec, self.size)
         self._elapsed = [0] * self.size
@@ -63,12 +82,6 @@ class Copies(Pool):
             obs = self._frames.snapshot()
         return Outcome(rewards, costs, next_obs, terminated, truncated, obs)
 
-    def close(self) -> None:
-        envs, self._envs = self._envs, []
-        for env in envs:
-            if self._owned and hasattr(env, "close"):
-                env.close()
-
     def _reset(self, copy: int, **seed: int) -> None:
         try:
             result = self._envs[copy].reset(**seed)
@@ -101,21 +114,15 @@ class Copies(Pool):
         if self._frames.masked or info:
             mask = None if terminated else find_mask(obs, info, self._mask_methods[copy])
             self._frames.write_mask(copy, mask, ended=terminated or truncated)
-        cost = None if cost is None else _number("cost", cost)
-        return _number("reward", reward), cost, terminated, truncated
-
-    def _blame(self, copy: int, call: str, error: Exception) -> CanterError:
-        who = f"Environment copy {self._first_number + copy}"
-        if isinstance(error, CanterError):
-            return type(error)(f"{who}: {error}")
-        return EnvError(f"{who} raised in {call}: {summary(error)}")
+        cost = None if cost is None else as_number("cost", cost)
+        return as_number("reward", reward), cost, terminated, truncated
 
 
 def _is_info(info: Any) -> bool:
     return info is None or hasattr(info, "get")
 
 
-def _number(name: str, value: Any) -> float:
+def as_number(name: str, value: Any) -> float:
     if isinstance(value, float | int):
         return value
     array = np.asarray(value)

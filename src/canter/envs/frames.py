@@ -1,5 +1,6 @@
 """Copying what environments show into a batch, checked against their spaces."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,8 @@ class Frames:
     Each is copied as it arrives, because an environment may go on to change it in place.
     """
 
-    def __init__(self, spec: Spec, size: int):
-        self._spec = spec
+    def __init__(self, spec: Spec, size: int, name: str = "observation"):
+        self._spec, self._name = spec, name
         self._parts = [
             (path, leaf, np.zeros((size, *leaf.shape), leaf.dtype))
             for path, leaf in leaves(spec.observation_space)
@@ -34,7 +35,7 @@ class Frames:
         for path, leaf, batch in self._parts:
             value, shape = obs, leaf.shape if isinstance(rows, int) else batch.shape
             if path or type(obs) is not np.ndarray or (obs.shape, obs.dtype) != (shape, leaf.dtype):
-                value = _conform(obs, path, leaf, shape)
+                value = _conform(label(self._name, path), obs, path, leaf, shape)
             batch[rows] = value
 
     def write_mask(self, row: int, given: Any, *, ended: bool = False) -> None:
@@ -55,9 +56,8 @@ class Frames:
         return Obs(value, self._masks.copy() if self.masked else None)
 
 
-def _conform(obs: Any, path: Path, leaf: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _conform(name: str, obs: Any, path: Path, leaf: Any, shape: tuple[int, ...]) -> np.ndarray:
     """Allow lists, other number types and axes of length one, but nothing that loses meaning."""
-    name = label("observation", path)
     try:
         value = np.asarray(pick(obs, path))
     except (LookupError, TypeError, ValueError) as error:
@@ -80,7 +80,8 @@ def _conform(obs: Any, path: Path, leaf: Any, shape: tuple[int, ...]) -> np.ndar
 class ObservationCheck:
     """Finds what a network would silently misread, in a batch of observations."""
 
-    def __init__(self, space: spaces.Space):
+    def __init__(self, space: spaces.Space, name: str = "observation"):
+        self._name = name
         self._ranges: list[tuple[Path, Any, Any, Any]] = []
         for path, leaf in leaves(space):
             if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
@@ -96,16 +97,32 @@ class ObservationCheck:
             batch = pick(value, path)
             if lowest is None:
                 if not _is_moderate(batch):
-                    check_finite(label("observation", path), batch, whose)
+                    check_finite(label(self._name, path), batch, whose)
                 continue
             outside = (batch < lowest) | (batch > highest)
             if outside.any():
                 where = tuple(np.argwhere(outside)[0])
                 limit = "32 bits" if isinstance(leaf, spaces.Box) else leaf
                 raise EnvError(
-                    f"The {label('observation', path)} from {whose.format(where[0])} holds "
+                    f"The {label(self._name, path)} from {whose.format(where[0])} holds "
                     f"{batch[where]}, which does not fit {limit}."
                 )
+
+
+def shown_check(spec: Spec) -> Callable[..., None]:
+    """Checks all that a batch of `Obs` shows: the observations and, if it is there, the state."""
+    check_value, space = (
+        ObservationCheck(spec.observation_space),
+        getattr(spec, "state_space", None),
+    )
+    check_state = None if space is None else ObservationCheck(space, "state")
+
+    def check(obs: Obs, *whose: str) -> None:
+        check_value(obs.value, *whose)
+        if check_state is not None and obs.world is not None:
+            check_state(obs.world, *whose)
+
+    return check
 
 
 def _is_moderate(batch: np.ndarray) -> bool:

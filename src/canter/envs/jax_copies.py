@@ -1,11 +1,13 @@
 """A batch of a `JaxEnv`: as pure functions for the compiled loop, and as a pool for the host."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray
+from gymnasium import spaces
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from canter.core.arrays import Tree, aligned
 from canter.core.errors import CanterError, EnvError, summary
@@ -13,23 +15,25 @@ from canter.core.experience import Obs
 from canter.core.spaces import assemble, label, leaves, pick
 from canter.core.spec import Spec
 from canter.envs.jax_env import JaxEnv, JaxStep
-from canter.envs.masks import find_mask, read_mask
+from canter.envs.masks import check_masks, find_mask, read_mask
 from canter.envs.pool import Outcome, Pool
 
 
 class CopiesState(NamedTuple):
     env: Any
     elapsed: Int[Array, " copies"]
+    gone: Bool[Array, "copies agents"] | None = None  # of a team, those whose episode has ended
 
 
 class JaxCopies:
     def __init__(self, env: JaxEnv, spec: Spec):
         self._env, self._spec = env, spec
-        actions = jax.tree.map(lambda x: np.asarray(x)[None], spec.action_space.sample())
         try:
             keys = jax.eval_shape(lambda: jax.random.split(jax.random.key(0), 1))
             state = jax.eval_shape(self.reset, keys)
-            _, outcome = jax.eval_shape(self.step, state, actions, jax.random.key(0))
+            _, outcome = jax.eval_shape(
+                self.step, state, self._example_actions(), jax.random.key(0)
+            )
         except CanterError:
             raise
         except Exception as error:
@@ -51,59 +55,80 @@ class JaxCopies:
         self, state: CopiesState, actions: Tree, key: PRNGKeyArray
     ) -> tuple[CopiesState, Outcome]:
         step_keys, reset_keys = jax.random.split(key, (2, len(state.elapsed)))
-        result = jax.vmap(self._step_one)(state.env, actions, step_keys)
-        moved = CopiesState(result.state, state.elapsed + 1)
-        terminated, truncated = jnp.asarray(result.terminated), jnp.asarray(result.truncated)
-        if self._env.max_episode_steps is not None:
-            truncated |= moved.elapsed >= self._env.max_episode_steps
-        ended = terminated | truncated
-        next_obs = self.observe(moved)
+        moved, outcome = self._moved(state, actions, step_keys)
+        next_obs, ended = outcome.next_obs, outcome.terminated | outcome.truncated
         if next_obs.mask is not None:  # an empty mask is harmless at an ending
-            closed = ~self.open_branches(next_obs.mask) & ended[:, None]
+            closed = ~self.open_branches(next_obs.mask) & ended[..., None]
             reopened = jnp.repeat(closed, np.array(self._spec.branches), axis=-1)
             next_obs = next_obs._replace(mask=next_obs.mask | reopened)
         state = jax.tree.map(
-            lambda fresh, going: jnp.where(aligned(ended, going), fresh, going),
+            lambda fresh, going: jnp.where(aligned(outcome.last, going), fresh, going),
             self.reset(reset_keys),
             moved,
         )
-        fields: Any = result.reward, result.cost, next_obs, terminated, truncated
-        return state, Outcome(*fields, obs=self.observe(state))  # type: ignore[misc]
+        return state, outcome._replace(next_obs=next_obs, obs=self.observe(state))
 
     def open_branches(self, mask: Array) -> Array:
         """For each branch, whether it has a legal choice."""
         parts = jnp.split(mask, np.cumsum(self._spec.branches)[:-1], axis=-1)
         return jnp.stack([part.any(-1) for part in parts], axis=-1)
 
+    def _example_actions(self) -> Tree:
+        return jax.tree.map(lambda x: np.asarray(x)[None], self._spec.action_space.sample())
+
+    def _moved(self, state: CopiesState, actions: Tree, keys: Array) -> tuple[CopiesState, Outcome]:
+        """Before any reset."""
+        result: Any = jax.vmap(self._step_one)(state.env, actions, keys)
+        moved, truncated = (
+            state._replace(env=result.state, elapsed=state.elapsed + 1),
+            result.truncated,
+        )
+        if self._env.max_episode_steps is not None:
+            truncated |= aligned(moved.elapsed >= self._env.max_episode_steps, truncated)
+        obs = self.observe(moved)
+        return moved, Outcome(result.reward, result.cost, obs, result.terminated, truncated, obs)
+
+    def _by_agent(self, name: str, value: Any, dtype: Any) -> Array:
+        array, shape = jnp.asarray(value).astype(dtype), self._spec.agent_axis
+        if array.size not in (1, math.prod(shape)):
+            each = ", or one for each agent" if shape else ""
+            raise EnvError(f"The {name} must be one value{each}, not of the shape {array.shape}.")
+        return jnp.resize(array, shape)
+
     def _step_one(self, state: Any, action: Tree, key: PRNGKeyArray) -> JaxStep:
         result = self._env.step(state, action, key)
         if not isinstance(result, JaxStep):
             raise EnvError(f"A JaxEnv's step must return a canter.JaxStep, not {type(result)}.")
-
-        def scalar(value: Any, dtype: Any) -> Array:
-            return jnp.asarray(value).astype(dtype).reshape(())
-
         return JaxStep(
             jax.tree.map(_like, state, result.state),
-            scalar(result.reward, jnp.float32),
-            scalar(result.terminated, bool),
-            scalar(result.truncated, bool),
-            None if result.cost is None else scalar(result.cost, jnp.float32),
+            self._by_agent("reward", result.reward, jnp.float32),
+            self._by_agent("termination", result.terminated, bool),
+            self._by_agent("truncation", result.truncated, bool),
+            None if result.cost is None else self._by_agent("cost", result.cost, jnp.float32),
         )
 
     def _observe_one(self, state: Any) -> Obs:
-        value, parts = self._env.observe(state), []
-        for path, leaf in leaves(self._spec.observation_space):
-            part = jnp.asarray(pick(value, path), jax.dtypes.canonicalize_dtype(leaf.dtype))
-            if part.size != np.prod(leaf.shape):
-                name = label("observation", path)
-                raise EnvError(f"The {name} has the shape {part.shape}, but its space is {leaf}.")
-            parts.append(part.reshape(leaf.shape))
+        value, agents = self._env.observe(state), self._spec.agent_axis
         mask = find_mask(value, None, lambda: self._env.action_mask(state))
         if mask is not None:
-            mask = jnp.concatenate([jnp.ravel(part) for part in jax.tree.leaves(mask)]).astype(bool)
-            read_mask(np.ones(mask.shape, bool), self._spec)
-        return Obs(assemble(self._spec.observation_space, iter(parts)), mask)
+            parts = [jnp.reshape(part, (*agents, -1)) for part in jax.tree.leaves(mask)]
+            mask = jnp.concatenate(parts, axis=-1).astype(bool)
+            read_mask(np.ones(mask.shape[-1], bool), self._spec)
+        return Obs(conformed("observation", value, self._spec.observation_space, agents), mask)
+
+
+def conformed(name: str, value: Tree, space: spaces.Space, agents: tuple[int, ...] = ()) -> Tree:
+    parts = []
+    for path, leaf in leaves(space):
+        part = jnp.asarray(pick(value, path), jax.dtypes.canonicalize_dtype(leaf.dtype))
+        if part.size != math.prod((*agents, *leaf.shape)):
+            each = f", for each of {agents[0]} agents" if agents else ""
+            raise EnvError(
+                f"The {label(name, path)} has the shape {part.shape}, but its space is "
+                f"{leaf}{each}."
+            )
+        parts.append(part.reshape((*agents, *leaf.shape)))
+    return assemble(space, iter(parts))
 
 
 def _like(before: Array, after: Any) -> Array:
@@ -119,9 +144,8 @@ def _like(before: Array, after: Any) -> Array:
 class JaxPool(Pool):
     """Steps a `JaxEnv` from Python, for evaluation and for bounds rules that JAX cannot trace."""
 
-    def __init__(self, env: JaxEnv, spec: Spec, size: int):
+    def __init__(self, copies: JaxCopies, spec: Spec, size: int):
         self.size, self._spec = size, spec
-        copies = JaxCopies(env, spec)
 
         def reset(seeds: Array) -> tuple[CopiesState, PRNGKeyArray, Obs]:
             keys = jax.vmap(jax.random.key)(seeds)
@@ -147,8 +171,7 @@ class JaxPool(Pool):
         return outcome
 
     def _checked(self, obs: Obs) -> Obs:
-        for mask in () if obs.mask is None else obs.mask:
-            read_mask(mask, self._spec)
+        check_masks(obs.mask, self._spec)
         return obs
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """The protocol for an environment written in JAX."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gymnasium import spaces
@@ -42,3 +43,22 @@ class JaxEnv(ABC):
     def action_mask(self, state: Any) -> Any:
         """Which discrete actions are legal, or None if all always are."""
         return None
+
+
+class JaxTeamEnv(JaxEnv):
+    """A `JaxEnv` whose agents all act at once, and have the same two spaces.
+
+    Observations, masks and actions have the agents as their first axis. So may rewards, costs and
+    the two flags; one value holds for all. The episode is over when no agent is left.
+    """
+
+    possible_agents: Sequence[str | int]
+    state_space: spaces.Space | None = None
+
+    def present(self, state: Any) -> ArrayLike:
+        """False for the agents that have yet to join. Canter keeps track of those that ended."""
+        return True
+
+    def state(self, state: Any) -> Any:
+        """A member of `state_space`, if there is one, for central critics."""
+        raise NotImplementedError

@@ -49,6 +49,16 @@ def read_mask(given: Any, spec: Spec, *, ended: bool = False) -> np.ndarray:
     return mask | np.repeat(~open_branches, spec.branches)
 
 
+def check_masks(masks: np.ndarray | None, spec: Spec) -> None:
+    """Those of a batch, on which actions are to be chosen."""
+    for mask in () if masks is None else masks.reshape(-1, masks.shape[-1]):
+        read_mask(mask, spec)
+
+
+def allows_nothing(given: Any) -> bool:
+    return given is not None and not _flatten(given).any()
+
+
 def _flatten(mask: Any) -> np.ndarray:
     if isinstance(mask, Mapping):
         mask = [mask[key] for key in sorted(mask)]

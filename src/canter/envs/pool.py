@@ -13,7 +13,7 @@ from canter.core.experience import Obs
 
 
 class Outcome(NamedTuple):
-    """One step of every copy."""
+    """One step of every copy. For a team, an agent axis follows that of the copies."""
 
     reward: np.ndarray
     cost: np.ndarray | None  # None if no copy reported one
@@ -21,6 +21,13 @@ class Outcome(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     obs: Obs  # what to act on next: as `next_obs`, but for the copies that were reset
+
+    @property
+    def last(self) -> np.ndarray:
+        """Whether each copy's episode is over. A team's is when no agent is left to act."""
+        if self.terminated.ndim == 1:
+            return self.terminated | self.truncated
+        return ~(self.next_obs.alive & ~self.truncated).any(-1)
 
 
 class Pool(ABC):

@@ -3,23 +3,27 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from types import ModuleType
 from typing import Any
 
-from gymnasium import Wrapper
+from gymnasium import Wrapper, registry
 from gymnasium.vector import VectorEnv
 
 from canter.core.errors import CanterError, EnvError, OptionError, summary
 from canter.core.names import import_attribute
 from canter.core.spec import Spec
+from canter.core.team import TeamSpec
 from canter.envs.atari import AtariGame
-from canter.envs.copies import Copies
 from canter.envs.jax_copies import JaxPool
-from canter.envs.jax_env import JaxEnv
+from canter.envs.jax_env import JaxEnv, JaxTeamEnv
+from canter.envs.jax_team_copies import jax_copies
 from canter.envs.pool import Pool
 from canter.envs.registered import Registered, registry_entry
-from canter.envs.twins import twin_of
+from canter.envs.team_copies import local_pool
+from canter.envs.twins import twin_of, zoo_twin_of
 from canter.envs.vector import VectorPool
 from canter.envs.workers import WorkerPool
+from canter.envs.zoo import ZooRegistered, is_team, team_spec, zoo_entry
 
 # Copies to evaluate on, where making them is known to be cheap.
 EVALUATION_COPIES = 16
@@ -48,7 +52,12 @@ class Source(ExitStack):
             env = import_attribute(env, required=False) or env.partition(":")[2]
         if self.preprocess and not isinstance(env, str):
             raise OptionError(f'preprocess="{preprocess}" needs the id of a game as env.')
-        if isinstance(env, str):
+        if isinstance(env, ModuleType):  # as PettingZoo's environments are imported
+            env = getattr(env, "parallel_env", getattr(env, "env", env))
+        if isinstance(env, str) and env not in registry and (entry := zoo_entry(env)):
+            self._make, self.id = ZooRegistered(entry, env_kwargs or {}), entry.id
+            self.jax_env = None if env_kwargs else zoo_twin_of(entry)
+        elif isinstance(env, str):
             maker = AtariGame if self.preprocess else Registered
             self._make = registered = maker(registry_entry(env), env_kwargs or {})
             self.id, self._time_limit = env, registered.time_limit
@@ -84,41 +93,44 @@ class Source(ExitStack):
         """As far as can be told. An environment may also truncate by itself."""
         holders = self._first, getattr(self._first, "spec", None)
         declared = (getattr(holder, "max_episode_steps", None) for holder in holders)
-        return any(limit is not None and limit > 0 for limit in (self._time_limit, *declared))
+        limits = self._time_limit, *declared, getattr(_core(self._first), "max_cycles", None)
+        return any(limit is not None and limit > 0 for limit in limits)
 
     def shares_instance_with(self, other: "Source") -> bool:
         return not isinstance(self._first, JaxEnv) and _core(self._first) is _core(other._first)
 
     def evaluation_pool(self, episodes: int) -> Pool:
         cheap = self.id is not None or self.jax_env is not None
-        return self.pool(self.fixed_size or (min(episodes, EVALUATION_COPIES) if cheap else 1))
+        size = self.fixed_size or (min(episodes, EVALUATION_COPIES) if cheap else 1)
+        return self.pool(size, with_state=False)
 
-    def pool(self, size: int, workers: int = 0) -> Pool:
+    def pool(self, size: int, workers: int = 0, *, with_state: bool = True) -> Pool:
+        spec = self.spec if with_state else self.spec.without_state()
         if size > MOST_PYTHON_COPIES and not isinstance(self._first, JaxEnv | VectorEnv):
             raise OptionError(
                 f"n_envs={size:,} is too many: Canter makes at most {MOST_PYTHON_COPIES:,} copies "
                 "of a Python environment."
             )
-        pool = self._worker_pool(size, workers) if workers else self._local_pool(size)
+        pool = self._worker_pool(spec, size, workers) if workers else self._local_pool(spec, size)
         self.callback(pool.close)
         return pool
 
-    def _worker_pool(self, size: int, workers: int) -> Pool:
+    def _worker_pool(self, spec: Spec, size: int, workers: int) -> Pool:
         if self._make is None or isinstance(self._first, JaxEnv | VectorEnv):
             raise OptionError(
-                "workers need a Gymnasium id, or a class or function that makes one ordinary "
+                "workers need an id, or a class or function that makes one ordinary "
                 f"environment, not a {type(self._first).__name__} instance."
             )
-        return WorkerPool(self._make, self.spec, size, workers, self._time_limit)
+        return WorkerPool(self._make, spec, size, workers, self._time_limit)
 
-    def _local_pool(self, size: int) -> Pool:
+    def _local_pool(self, spec: Spec, size: int) -> Pool:
         if isinstance(self._first, JaxEnv):
-            return JaxPool(self._first, self.spec, size)
+            return JaxPool(jax_copies(self._first, spec), spec, size)
         owned = self._make is not None
         if isinstance(self._first, VectorEnv):
-            return VectorPool(self._take(), self.spec, owned=owned)
+            return VectorPool(self._take(), spec, owned=owned)
         envs = [self._take() for _ in range(size)]
-        return Copies(envs, self.spec, time_limit=self._time_limit, owned=owned)
+        return local_pool(envs, spec, self._time_limit, owned=owned)
 
     def _take(self) -> Any:
         if self._make is None or self._first_is_free:
@@ -156,8 +168,11 @@ def _spec_of(env: Any) -> Spec:
         first = next(iter(getattr(env, "envs", ())), env)
         spaces = env.single_observation_space, env.single_action_space
         return Spec(*spaces, stack_size=_stack_size(first))
-    if hasattr(env, "possible_agents"):
-        raise EnvError("This is a PettingZoo environment, and no algorithm here trains teams.")
+    if isinstance(env, JaxTeamEnv):
+        own = env.observation_space, env.action_space
+        return TeamSpec.of(dict.fromkeys(env.possible_agents, own), env.state_space)
+    if is_team(env):
+        return team_spec(env)
     if hasattr(env, "step_wait"):
         raise EnvError(
             "This looks like a Stable-Baselines3 VecEnv. Pass the environment inside it, or a "
@@ -167,7 +182,7 @@ def _spec_of(env: Any) -> Spec:
         if not hasattr(env, needed):
             raise EnvError(
                 f"A {type(env).__name__} is no environment, as it has no {needed}. Pass a "
-                "Gymnasium id, an environment, or a class or function that makes one."
+                "Gymnasium or PettingZoo id, an environment, or a class or function that makes one."
             )
     return Spec(env.observation_space, env.action_space, stack_size=_stack_size(env))
 

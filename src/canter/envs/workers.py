@@ -18,13 +18,12 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from canter.core.arrays import Tree
+from canter.core.arrays import Tree, map_arrays
 from canter.core.errors import CanterError, EnvError, summary
 from canter.core.experience import Obs
-from canter.core.spaces import assemble, leaves, pick
 from canter.core.spec import Spec
-from canter.envs.copies import Copies
 from canter.envs.pool import Outcome, Pool, seed_global_generators
+from canter.envs.team_copies import local_pool
 
 SECONDS_TO_CLOSE = 5
 
@@ -77,7 +76,7 @@ class WorkerPool(Pool):
     def __init__(
         self, make: Callable[[], Any], spec: Spec, size: int, workers: int, time_limit: int | None
     ):
-        self.size, self._spec = size, spec
+        self.size = size
         try:
             recipe = cloudpickle.dumps(make)
         except Exception as error:
@@ -102,14 +101,12 @@ class WorkerPool(Pool):
         return self._join(self._ask(lambda copies: ("reset", seed + copies.start)))
 
     def step(self, actions: Tree, playing: np.ndarray | None = None) -> Outcome:
-        space = self._spec.action_space
-
         def request(copies: slice) -> tuple:
-            share = assemble(space, (pick(actions, path)[copies] for path, _ in leaves(space)))
+            share = map_arrays(lambda x: x[copies], actions)
             return "step", share, None if playing is None else playing[copies]
 
         parts = self._ask(request)
-        costs = [np.zeros(len(p.reward)) if p.cost is None else p.cost for p in parts]
+        costs = [np.zeros_like(p.reward) if p.cost is None else p.cost for p in parts]
         return Outcome(
             np.concatenate([part.reward for part in parts]),
             np.concatenate(costs) if any(part.cost is not None for part in parts) else None,
@@ -120,14 +117,9 @@ class WorkerPool(Pool):
         )
 
     def _join(self, parts: list[Obs]) -> Obs:
-        space = self._spec.observation_space
-        batches = (
-            np.concatenate([pick(p.value, path) for p in parts]) for path, _ in leaves(space)
-        )
-        masks = [part.mask for part in parts if part.mask is not None]
-        if 0 < len(masks) < len(parts):
+        if len({part.mask is None for part in parts}) > 1:
             raise EnvError("Some copies of the environment give an action mask, and others none.")
-        return Obs(assemble(space, batches), np.concatenate(masks) if masks else None)
+        return Obs(*map_arrays(lambda *shares: np.concatenate(shares), *parts))
 
     def close(self) -> None:
         for worker in self._workers:
@@ -162,10 +154,10 @@ def serve() -> None:
         pool.close()
 
 
-def _start(recipe: bytes, spec: Spec, copies: slice, time_limit: int | None) -> Copies:
+def _start(recipe: bytes, spec: Spec, copies: slice, time_limit: int | None) -> Pool:
     make = pickle.loads(recipe)
     envs = [make() for _ in range(copies.start, copies.stop)]
-    return Copies(envs, spec, time_limit=time_limit, first_number=copies.start)
+    return local_pool(envs, spec, time_limit, first_number=copies.start)
 
 
 def _portable(error: Exception) -> CanterError:

@@ -36,6 +36,25 @@ def clipped_surrogate(
     return jnp.minimum(ratio * advantage, clipped * advantage)
 
 
+def dual_clipped(
+    surrogate: Float[Array, "*rows"], advantage: Float[Array, "*rows"], limit: float
+) -> Float[Array, "*rows"]:
+    """Where the advantage is negative, no lower than `limit` times it (Ye et al. 2020, eq. 5)."""
+    return jnp.where(advantage < 0, jnp.maximum(surrogate, limit * advantage), surrogate)
+
+
+def clipped_value_loss(
+    value: Float[Array, "*rows"],
+    old: Float[Array, "*rows"],
+    target: Float[Array, "*rows"],
+    reach: Float[Array, ""] | float,
+    delta: float | None,
+) -> Float[Array, "*rows"]:
+    """The worse of the Huber losses of `value`, and of `value` held to within `reach` of `old`."""
+    held = old + jnp.clip(value - old, -reach, reach)
+    return jnp.maximum(huber(value - target, delta), huber(held - target, delta))
+
+
 def midpoints(count: int) -> Float[Array, " count"]:
     """Of `count` equal parts of the unit interval."""
     return (jnp.arange(count) + 0.5) / count

@@ -10,6 +10,12 @@ from jaxtyping import Array, Float
 Params = TypeVar("Params")
 
 
+def shortened(grads: Params, max_norm: float | None) -> Params:
+    if max_norm is None:
+        return grads
+    return optax.tree.scale(max_norm / jnp.maximum(optax.tree.norm(grads), max_norm), grads)
+
+
 class Adam(NamedTuple):
     steps: Array
     first_moment: Any
@@ -27,10 +33,7 @@ class Adam(NamedTuple):
         max_grad_norm: float | None = None,
         eps: float = 1e-8,
     ) -> tuple[Params, "Adam"]:
-        if max_grad_norm is not None:
-            shrink = max_grad_norm / jnp.maximum(optax.tree.norm(grads), max_grad_norm)
-            grads = optax.tree.scale(shrink, grads)
         direction, moments = optax.scale_by_adam(eps=eps).update(
-            grads, optax.ScaleByAdamState(*self)
+            shortened(grads, max_grad_norm), optax.ScaleByAdamState(*self)
         )
         return jax.tree.map(lambda p, d: p - learning_rate * d, params, direction), Adam(*moments)

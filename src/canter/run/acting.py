@@ -14,8 +14,8 @@ from canter.core.experience import Bounds, Obs
 from canter.core.schedule import Clock
 from canter.core.spaces import map_leaves
 from canter.core.spec import Spec
-from canter.envs.actions import ActionMap
-from canter.envs.bounds import BoundsRule
+from canter.core.team import TeamSpec
+from canter.envs.team_actions import AnyRule, action_map
 from canter.run import counter, saute
 from canter.run.normalizer import Normalizer
 from canter.run.numbers import numbers_of, with_numbers
@@ -83,25 +83,37 @@ def decide(
 
 def blank_obs(spec: Spec, size: int) -> Obs:
     """A batch with the shapes and types that compiled code sees."""
-
-    def zeros(leaf: Any) -> np.ndarray:
-        return np.zeros((size, *leaf.shape), jax.dtypes.canonicalize_dtype(leaf.dtype))
-
-    side = np.zeros((size, spec.action_size), np.float32)
-    return Obs(
-        map_leaves(zeros, spec.observation_space),
-        np.ones((size, sum(spec.branches)), bool) if spec.masked else None,
+    rows = size, *spec.agent_axis
+    side = np.zeros((*rows, spec.action_size), np.float32)
+    obs = Obs(
+        _zeros(spec.observation_space, rows),
+        np.ones((*rows, sum(spec.branches)), bool) if spec.masked else None,
         Bounds(side, side) if spec.bounded else None,
-        np.ones(size, bool) if spec.padded else None,
+        np.ones(rows, bool) if spec.padded or spec.agent_axis else None,
     )
+    return with_some_state(spec, spec.restricted(obs), (size,))
+
+
+def with_some_state(spec: Spec, obs: Obs, batch: tuple[int, ...]) -> Obs:
+    """Actions never depend on the global state, so where it is unknown zeros will do."""
+    if obs.world is not None or not isinstance(spec, TeamSpec) or spec.state_space is None:
+        return obs
+    return obs._replace(world=_zeros(spec.state_space, batch))
+
+
+def _zeros(space: Any, batch: tuple[int, ...]) -> Tree:
+    def zeros(leaf: Any) -> np.ndarray:
+        return np.zeros((*batch, *leaf.shape), jax.dtypes.canonicalize_dtype(leaf.dtype))
+
+    return map_leaves(zeros, space)
 
 
 class Actor:
     """Acts from Python. Weights come as the blocks that `packing` makes of them."""
 
-    def __init__(self, algo: Algorithm, spec: Spec, rule: BoundsRule | None, like: Weights):
+    def __init__(self, algo: Algorithm, spec: Spec, rule: AnyRule | None, like: Weights):
         self.algo, self.spec, self.rule = algo, spec, rule
-        self._actions = ActionMap(spec.action_space, bounds_map_of(algo))
+        self._actions = action_map(spec, bounds_map_of(algo))
         self._numbers = jax.device_put(numbers_of(algo))
         self.packing = Packing(like)
         self._memory = jax.eval_shape(algo.begin, like.model)
@@ -125,6 +137,7 @@ class Actor:
         steps_per_tick: int = 0,
     ) -> tuple[Tree, Obs, Decision]:
         """The actions in the environment's units, `obs` with its bounds, and the decision."""
+        obs = self.spec.restricted(obs)
         if self.rule is not None:
             obs = obs._replace(bounds=self.rule.on_host(obs))
         action, memory, extras = self._decide(
@@ -143,6 +156,7 @@ class Actor:
         )
 
     def value(self, weights: list[Array], mind: Mind, obs: Obs, *, of_cost: bool) -> np.ndarray:
+        obs = self.spec.restricted(obs)
         return np.asarray(self._value(of_cost, self._numbers, weights, mind, obs))
 
     def _traced_decide(
@@ -157,7 +171,7 @@ class Actor:
         tick: Array,
     ) -> Decision:
         algo, weights = with_numbers(self.algo, numbers), self.packing.unpack(blocks)
-        steps_since = tick * steps_per_tick
+        steps_since, obs = tick * steps_per_tick, with_some_state(self.spec, obs, (obs.rows,))
         return decide(algo, weights, mind, obs, acting_key(key, tick), steps_since, explore)
 
     def _traced_value(

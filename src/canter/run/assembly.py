@@ -13,7 +13,7 @@ import psutil
 from canter.core.agent import Algorithm
 from canter.core.errors import OptionError, suggestion
 from canter.core.spec import Spec
-from canter.envs.bounds import BoundsRule
+from canter.envs.team_actions import AnyRule
 from canter.run.acting import Actor, new_weights
 from canter.run.backend import Backend
 from canter.run.config import Settings
@@ -34,7 +34,7 @@ class Assembly(ABC):
         algo: Algorithm,
         settings: Settings,
         spec: Spec,
-        rule: BoundsRule | None,
+        rule: AnyRule | None,
         data: HeldData | None,
     ):
         self._seed, self._data = settings.seed, data
@@ -61,7 +61,8 @@ class Assembly(ABC):
 
         keys = (key_data(self._seed, stream) for stream in (Stream.MODEL, Stream.LOOP))
         measured = {} if self._data is None else self._data.statistics(learner)
-        return self._labelled(self._started(jax.jit(first_state)(*keys, measured | given)))
+        state = jax.jit(first_state)(*keys, measured | given)
+        return self._labelled(self._started(learner.prepared(state, self._store)))
 
     def restored(self, path: Path) -> Backend:
         return self._labelled(self._restored(path))

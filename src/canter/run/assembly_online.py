@@ -8,15 +8,16 @@ import jax
 import numpy as np
 
 from canter.algos.registry import check_fit
-from canter.core.agent import Online
+from canter.core.agent import AllLogged, Online
 from canter.core.errors import OptionError
 from canter.core.options import LARGEST_COUNT
 from canter.data.dataset import Dataset
-from canter.envs.bounds import BoundsRule, find_rule
-from canter.envs.frames import ObservationCheck
+from canter.envs.frames import shown_check
 from canter.envs.jax_copies import JaxCopies
+from canter.envs.jax_team_copies import jax_copies
 from canter.envs.probe import reports_cost
 from canter.envs.source import Source
+from canter.envs.team_actions import AnyRule, bounds_rule
 from canter.run import checkpoint, limits
 from canter.run.assembly import Assembly, check_backend_name
 from canter.run.backend import Backend
@@ -40,26 +41,29 @@ class OnlineAssembly(Assembly):
         steps_done: int = 0,
     ):
         _check_copies(algo, source)
+        _check_data(algo, dataset)
         check_fit(algo, source.spec)
-        rule = None if bounds is None else BoundsRule(find_rule(bounds), source.spec)
+        rule = bounds_rule(bounds, source.spec)
         self.backend, self.notes = _choose_backend(backend, source, rule, algo, settings)
-        spec, limited = replace(source.spec, bounded=rule is not None), algo.cost_limit is not None
+        spec = source.spec if algo.reads_state else source.spec.without_state()
+        spec, limited = replace(spec, bounded=rule is not None), algo.cost_limit is not None
         self._copies: JaxCopies | None = None
         if self.backend == "compiled" and source.jax_env is not None:
-            self._copies = JaxCopies(source.jax_env, spec)
+            self._copies = jax_copies(source.jax_env, spec)
             if limited and not self._copies.reports_cost:
                 limits.refuse_without_cost("the environment")
             spec = replace(spec, masked=self._copies.masked)
         else:
             seed = derived_seed(settings.seed, Stream.ENVIRONMENT, steps_done)
-            self._pool = source.pool(algo.n_envs, settings.workers)
+            self._pool = source.pool(algo.n_envs, settings.workers, with_state=algo.reads_state)
             if limited and not reports_cost(self._pool, spec, rule, seed):
                 limits.refuse_without_cost("the environment")
             self._obs = obs = self._pool.reset(seed)
-            ObservationCheck(spec.observation_space)(obs.value)
+            shown_check(spec)(obs)
             if rule is not None:
                 rule.on_host(obs)
-            spec = replace(spec, masked=obs.mask is not None, padded=obs.alive is not None)
+            fillers = obs.alive is not None and not spec.agent_axis
+            spec = replace(spec, masked=obs.mask is not None, padded=fillers)
         data = None if dataset is None else demonstrations(dataset, algo, spec)
         self.notes += [] if data is None else [data.summary]
         super().__init__(algo, settings, spec, rule, data)
@@ -92,6 +96,15 @@ class OnlineAssembly(Assembly):
         )
 
 
+def _check_data(algo: Online, dataset: Dataset | None) -> None:
+    wanted = any(isinstance(phase.data, AllLogged) for phase in algo.phases())
+    if algo.with_data and wanted != (dataset is not None):
+        raise OptionError(
+            f"{next(iter(algo.with_data))} and data= (or --data) go together: "
+            f"{algo.about.name} needs both to learn from demonstrations, or neither."
+        )
+
+
 def _check_copies(algo: Online, source: Source) -> None:
     if source.fixed_size not in (None, algo.n_envs):
         raise OptionError(
@@ -106,7 +119,7 @@ def _check_copies(algo: Online, source: Source) -> None:
 
 
 def _choose_backend(
-    wanted: str, source: Source, rule: BoundsRule | None, algo: Online, settings: Settings
+    wanted: str, source: Source, rule: AnyRule | None, algo: Online, settings: Settings
 ) -> tuple[str, list[str]]:
     """The backend, and what to tell the user of the choice."""
     check_backend_name(wanted)
@@ -126,5 +139,5 @@ def _choose_backend(
         raise OptionError(f'backend="compiled" is not possible: {obstacle}.')
     if obstacle:
         return "host", [f"Using the host backend, because {obstacle}."]
-    twin = f"Training on the compiled twin of {source.id}; evaluating on Gymnasium's."
+    twin = f"Training on the compiled twin of {source.id}; evaluating on the real one."
     return "compiled", [] if source.id is None else [twin]

@@ -8,6 +8,7 @@ import numpy as np
 
 from canter.core.files import read_arrays, read_header, reading, write_arrays
 from canter.core.spec import Spec
+from canter.core.team import spec_from_json
 from canter.run.backend import Backend
 from canter.run.learner import LearnerState
 from canter.run.storage import filled, named
@@ -61,7 +62,7 @@ def save(path: Path, backend: Backend, metrics_bytes: int) -> None:
 def read_notes(path: Path) -> Notes:
     header = read_header(path, KIND)
     with reading(path, KIND):
-        spec = Spec.from_json(header["spec"])
+        spec = spec_from_json(header["spec"])
         counts = int(header["steps"]), int(header["metrics_bytes"])
         return Notes(spec, *counts, header["reports_cost"], header["data_digest"])
 

@@ -13,11 +13,11 @@ from canter.core.agent import Algorithm, bounds_map_of
 from canter.core.errors import NumericalError
 from canter.core.experience import Step
 from canter.data.store import Store
-from canter.envs.actions import ActionMap
-from canter.envs.bounds import BoundsRule, check_bounds
-from canter.envs.frames import ObservationCheck, check_finite
+from canter.envs.bounds import check_bounds
+from canter.envs.frames import check_finite, shown_check
 from canter.envs.jax_copies import CopiesState, JaxCopies
-from canter.envs.masks import read_mask
+from canter.envs.masks import check_masks
+from canter.envs.team_actions import AnyRule, action_map
 from canter.run import counter
 from canter.run.acting import Mind, acting_key, decide
 from canter.run.backend import Backend, next_allowance
@@ -56,12 +56,12 @@ class CompiledBackend(Backend):
         store: Store | None,
         copies: JaxCopies,
         playing: Playing,
-        rule: BoundsRule | None,
+        rule: AnyRule | None,
     ):
         super().__init__(learner, state, Packing(state, largest=-1), store)  # calls are rare
         self.reports_cost = copies.reports_cost
         self._copies, self._playing, self._rule = copies, playing, rule
-        self._actions = ActionMap(learner.spec.action_space, bounds_map_of(learner.algo))
+        self._actions = action_map(learner.spec, bounds_map_of(learner.algo))
         # Warm-up is far quicker than learning, so a call is limited in updates as well.
         self._allowance = np.ones(2, np.int32)
         arguments = learner.numbers, self._blocks, playing, self._allowance, self._store
@@ -118,14 +118,14 @@ class CompiledBackend(Backend):
             tick, act_key, env_key = now
             obs = self._copies.observe(playing.copies)
             if self._rule is not None:
-                obs = obs._replace(bounds=self._rule.traced(obs.value))
+                obs = obs._replace(bounds=self._rule.traced(obs))
             action, memory, extras = decide(
                 algo, state.weights, playing.mind, obs, act_key, tick * self.learner.copies
             )
             executed = self._actions.to_env(action, obs.bounds)
             copies, outcome = self._copies.step(playing.copies, executed, env_key)
             reward, cost, next_obs, terminated, truncated, _ = outcome
-            costs, last = jnp.zeros_like(reward) if cost is None else cost, terminated | truncated
+            costs, last = jnp.zeros_like(reward) if cost is None else cost, outcome.last
             obs = obs._replace(spent=playing.mind.spent)
             next_obs = next_obs._replace(spent=playing.mind.spending(cost))
             step = Step(obs, action, reward, costs, next_obs, terminated, truncated, last, extras)
@@ -138,8 +138,10 @@ class CompiledBackend(Backend):
 
     def _is_healthy(self, rollout: Step) -> Bool[Array, ""]:
         obs = rollout.obs
-        arrays = jax.tree.leaves((obs.value, rollout.action, rollout.reward, rollout.cost))
-        arrays += jax.tree.leaves(rollout.next_obs.value)
+        arrays = jax.tree.leaves(
+            (obs.value, obs.world, rollout.action, rollout.reward, rollout.cost)
+        )
+        arrays += jax.tree.leaves((rollout.next_obs.value, rollout.next_obs.world))
         checks = [jnp.isfinite(x) for x in arrays if jnp.issubdtype(x.dtype, jnp.floating)]
         if obs.bounds is not None:
             checks.append(obs.bounds.lower <= obs.bounds.upper)
@@ -150,20 +152,19 @@ class CompiledBackend(Backend):
     def _explain(self, rollout: Step) -> None:
         """Raise for the earliest fault, by the checks that the host makes as it goes."""
         spec, tick = self.learner.spec, 0
-        check_obs = ObservationCheck(spec.observation_space)
+        check_obs = shown_check(spec)
         steps_before = self.steps - self.learner.steps_per_iteration
         with self._blaming(lambda: self._place(steps_before, tick)):
             for tick in range(len(rollout.last)):
                 step = jax.tree.map(lambda x, tick=tick: x[tick], rollout)
-                check_obs(step.obs.value)
+                check_obs(step.obs)
                 if step.obs.bounds is not None:
                     check_bounds(step.obs.value, step.obs.bounds)
-                for mask in () if step.obs.mask is None else step.obs.mask:
-                    read_mask(mask, spec)
+                check_masks(step.obs.mask, spec)
                 if not np.isfinite(step.action).all():
                     raise NumericalError("The policy's action is NaN or infinite.")
                 check_finite("reward", step.reward)
                 check_finite("cost", step.cost)
-                check_obs(step.next_obs.value)
+                check_obs(step.next_obs)
             self.state.tally.check()
             raise NumericalError("The losses are too large for float32.")

@@ -13,7 +13,8 @@ from canter.core.arrays import Tree
 from canter.core.errors import EnvError, OptionError
 from canter.core.experience import Obs
 from canter.core.options import Natural, Options, Whole
-from canter.envs.frames import ObservationCheck
+from canter.core.team import Agent, TeamSpec
+from canter.envs.frames import shown_check
 from canter.envs.pool import Outcome, global_generators
 from canter.envs.source import Source
 from canter.run.host import check_outcome
@@ -25,12 +26,16 @@ DEFAULT_EPISODE_STEPS = 10_000
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One undiscounted entry for each episode. Costs are zero where none are reported."""
+    """One undiscounted entry for each episode. Costs are zero where none are reported.
+
+    For a team, returns and costs are means over its agents, and `agent_returns` has each one's own.
+    """
 
     returns: np.ndarray
     costs: np.ndarray
     lengths: np.ndarray
     reports_cost: bool
+    agent_returns: dict[Agent, np.ndarray] | None = None
 
     def __str__(self) -> str:
         cost = f", cost {self.costs.mean():.4g}" if self.reports_cost else ""
@@ -57,8 +62,8 @@ def evaluate(
 ) -> Evaluation:
     """Play `episodes` episodes with the policy's best actions. Episode i starts from `seed + i`.
 
-    An id always means the real Gymnasium environment, never its compiled twin. An environment with
-    no time limit of its own is cut at `max_episode_steps`, by default 10,000.
+    An id always means the real environment, never its compiled twin. An environment with no
+    time limit of its own is cut at `max_episode_steps`, by default 10,000.
     """
     with evaluator_for(policy, env, env_kwargs, episodes, seed, max_episode_steps) as evaluator:
         return evaluator(policy)
@@ -95,20 +100,23 @@ class Evaluator:
     def __init__(self, source: Source, episodes: int, seed: int, max_episode_steps: int | None):
         self.pool, self.spec = source.evaluation_pool(episodes), source.spec
         self._episodes, self._seed = episodes, seed
-        self._check_obs = ObservationCheck(source.spec.observation_space)
+        self._check_obs = shown_check(source.spec)
         self._announce_cut = max_episode_steps is None and not source.has_time_limit
         self._limit = DEFAULT_EPISODE_STEPS if self._announce_cut else max_episode_steps
 
     def __call__(self, policy: Policy) -> Evaluation:
-        (returns, costs), lengths = np.zeros((2, self._episodes)), np.zeros(self._episodes, int)
-        reports_cost = False
+        returns, costs = np.zeros((2, self._episodes, *self.spec.agent_axis))
+        lengths, reports_cost = np.zeros(self._episodes, int), False
         for episodes, playing, _, _, outcome in self.moves(policy):
             returns[episodes[playing]] += outcome.reward[playing]
             lengths[episodes[playing]] += 1
             if outcome.cost is not None:
                 costs[episodes[playing]] += outcome.cost[playing]
                 reports_cost = True
-        return Evaluation(returns, costs, lengths, reports_cost)
+        if not isinstance(self.spec, TeamSpec):
+            return Evaluation(returns, costs, lengths, reports_cost)
+        by_agent = dict(zip(self.spec.members, returns.T, strict=True))
+        return Evaluation(returns.mean(1), costs.mean(1), lengths, reports_cost, by_agent)
 
     def moves(self, policy: Policy, *, explore: bool = False) -> Iterator[Move]:
         with global_generators(self._seed):
@@ -118,7 +126,7 @@ class Evaluator:
     def _round(self, policy: Policy, first: int, explore: bool) -> Iterator[Move]:
         actor, size = policy._actor, self.pool.size
         obs, mind = self.pool.reset(self._seed + first), actor.new_mind(size)
-        self._check_obs(obs.value)
+        self._check_obs(obs)
         if actor.spec.masked and obs.mask is None:
             raise EnvError(
                 "The policy was trained with action masks, but the environment has none."
@@ -138,7 +146,7 @@ class Evaluator:
             outcome = self.pool.step(actions, playing)
             check_outcome(outcome, self._check_obs)
             yield Move(episodes, playing, obs, actions, outcome)
-            playing = playing & ~(outcome.terminated | outcome.truncated)
+            playing = playing & ~outcome.last
             obs, mind = outcome.obs, mind.after(decision.memory, outcome.cost, ~everyone)
 
     def _note_cut(self) -> None:

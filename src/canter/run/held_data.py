@@ -10,11 +10,13 @@ from canter.core.arrays import map_arrays
 from canter.core.errors import DataError
 from canter.core.experience import Obs
 from canter.core.spec import Spec
+from canter.core.team import TeamSpec
 from canter.data.dataset import Dataset
 from canter.data.statistics import discounted_sums, moments, value_per_cost
 from canter.data.store import Store
 from canter.data.transitions import Transitions, chunks
 from canter.envs.actions import ActionMap
+from canter.run import team_data
 from canter.run.learner import Learner
 from canter.run.normalizer import Normalizer, is_part
 from canter.run.storage import named
@@ -43,19 +45,26 @@ class HeldData(NamedTuple):
         def of_sums(wanted: Any, values: Any) -> Any:
             return wanted and moments(discounted_sums(data, values, algo.gamma), rows)
 
-        obs = jax.tree.map(
-            lambda wanted, x: wanted and moments(x, data.at[rows]),
-            like.obs,
-            data.observations,
-            is_leaf=is_part,
-        )
+        if isinstance(learner.spec, TeamSpec):
+            seen = jax.tree.map(lambda x: x[data.at], self.store.observations)
+            obs = Normalizer.empty(algo, learner.spec.without_state()).after_observing(seen).obs
+        else:
+            obs = jax.tree.map(
+                lambda wanted, x: wanted and moments(x, data.at[rows]),
+                like.obs,
+                data.observations,
+                is_leaf=is_part,
+            )
         found = Normalizer(obs, of_sums(like.returns, rewards), of_sums(like.costs, data.costs))
         return named({"normalizer": found})
 
 
 def demonstrations(dataset: Dataset, algo: Algorithm, spec: Spec) -> HeldData:
     """For a run that also collects, in the environment that `spec` describes."""
-    fitted = dataset._fitted(spec.observation_space, spec.action_space)
+    if isinstance(spec, TeamSpec):
+        fitted = team_data.fitted_to_team(dataset, spec)
+    else:
+        fitted = dataset._fitted(spec.observation_space, spec.action_space)
     data = fitted._steps
     if spec.masked and data.masks is None:
         raise DataError("The environment has action masks, but the demonstrations have none.")
@@ -79,13 +88,12 @@ def store_of(data: Transitions, algo: Algorithm, spec: Spec, training: np.ndarra
                 f"{algo.about.name} learns from episodes within cost_limit={algo.cost_limit:g}, "
                 f"but the cheapest costs {data.episode_costs[training[data.firsts]].min():.4g}."
             )
-    actions = ActionMap(spec.action_space)
-    parts = (map_arrays(lambda x, at=at: x[at], data.actions) for at in chunks(len(data.at)))
+    observations, actions = _in_the_agents_form(data, spec)
     return Store(
-        Obs(data.observations, data.masks),
+        observations,
         data.at,
         data.next_at,
-        np.concatenate([actions.from_env(part) for part in parts]),
+        actions,
         data.rewards,
         data.costs,
         data.terminated,
@@ -96,6 +104,14 @@ def store_of(data: Transitions, algo: Algorithm, spec: Spec, training: np.ndarra
         np.float32(value_per_cost(data, algo.gamma)),
         _spent(data) if uses_saute(algo) else None,
     )
+
+
+def _in_the_agents_form(data: Transitions, spec: Spec) -> tuple[Obs, np.ndarray]:
+    if isinstance(spec, TeamSpec):
+        return team_data.along_agents(spec, data)
+    actions = ActionMap(spec.action_space)
+    parts = (map_arrays(lambda x, at=at: x[at], data.actions) for at in chunks(len(data.at)))
+    return Obs(data.observations, data.masks), np.concatenate([*map(actions.from_env, parts)])
 
 
 def _spent(data: Transitions) -> np.ndarray:

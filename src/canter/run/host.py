@@ -10,7 +10,7 @@ from jaxtyping import Array
 from canter.core.errors import NumericalError
 from canter.core.experience import Obs, Step
 from canter.data.store import Store
-from canter.envs.frames import ObservationCheck, check_finite
+from canter.envs.frames import check_finite, shown_check
 from canter.envs.pool import Outcome, Pool
 from canter.run.acting import Actor
 from canter.run.backend import SECONDS_BETWEEN_PAUSES, Backend
@@ -18,13 +18,13 @@ from canter.run.learner import Learner, LearnerState
 from canter.run.packing import Packing
 
 
-def check_outcome(outcome: Outcome, check_obs: ObservationCheck) -> None:
+def check_outcome(outcome: Outcome, check_obs: Callable[[Obs], None]) -> None:
     check_finite("reward", outcome.reward)
     if outcome.cost is not None:
         check_finite("cost", outcome.cost)
-    check_obs(outcome.next_obs.value)
+    check_obs(outcome.next_obs)
     if outcome.obs is not outcome.next_obs:
-        check_obs(outcome.obs.value)
+        check_obs(outcome.obs)
 
 
 class HostBackend(Backend):
@@ -43,8 +43,8 @@ class HostBackend(Backend):
         self.reports_cost = False
         self._pool, self._obs, self._actor = pool, obs, actor
         self._mind = actor.new_mind(pool.size)
-        self._check_obs = ObservationCheck(learner.spec.observation_space)
-        self._no_cost = np.zeros(pool.size)
+        self._check_obs = shown_check(learner.spec)
+        self._no_cost = np.zeros((pool.size, *learner.spec.agent_axis))
         self._tick = 0
         self._ticks = list(jax.device_put(list(np.arange(learner.horizon, dtype=np.uint32))))
 
@@ -73,7 +73,7 @@ class HostBackend(Backend):
 
     def _collect(self, stopping: Callable[[], bool]) -> bool:
         """Fill the rollout, unless the run is stopped before it is complete."""
-        weights, key, size = self._weights, self._key, self._pool.size
+        weights, key, size, spec = self._weights, self._key, self._pool.size, self.learner.spec
         for self._tick, tick in enumerate(self._ticks):  # noqa: B020
             if stopping():
                 return False
@@ -87,9 +87,9 @@ class HostBackend(Backend):
                 cost = self._no_cost
             else:
                 self.reports_cost = True
-            if obs.alive is not None:  # nothing may flow into or out of a filler step
-                terminated = terminated | ~obs.alive
-            last = terminated | truncated
+            last, next_obs = outcome.last, spec.restricted(next_obs)
+            if spec.padded:  # nothing may flow into or out of a filler step
+                terminated, last = terminated | ~obs.alive, last | ~obs.alive
             if self._mind.spent is not None:
                 obs = obs._replace(spent=self._mind.spent)
                 next_obs = next_obs._replace(spent=self._mind.spending(cost))
@@ -104,8 +104,8 @@ class HostBackend(Backend):
         self._blocks, self._weights, self._key, finite = self._absorb(
             self.learner.numbers, self._blocks, self._rollout_blocks, self._store
         )
-        alive = self._rollout.obs.alive
-        self.steps += self.learner.steps_per_iteration if alive is None else int(alive.sum())
+        real = self._rollout.obs.alive if self.learner.spec.padded else None
+        self.steps += self.learner.steps_per_iteration if real is None else int(real.sum())
         if not np.asarray(finite):
             self.state.tally.check()
             raise NumericalError("The losses are too large for float32.")

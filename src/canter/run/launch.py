@@ -33,9 +33,10 @@ def check_inputs(algorithm: type[Algorithm], env: Any, data: Any, callback: Any)
     takes_data = not issubclass(algorithm, Online) or "data" in algorithm.about.needs
     if takes_data and data is None:
         raise OptionError(f"{name} learns from a data set. Give one as data= (or --data).")
-    if not takes_data and data is not None:
+    if not takes_data and not algorithm.with_data and data is not None:
         readers = [other for other in REGISTRY if "data" in REGISTRY[other].about.needs]
         online = [other for other in readers if issubclass(REGISTRY[other], Online)]
+        online += [other for other in REGISTRY if REGISTRY[other].with_data]
         raise OptionError(
             f"{name} collects its own experience, and takes no data. These do both: "
             f"{', '.join(online)}. These learn from data, and init= carries their policy on: "

@@ -8,7 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from canter.core.agent import Algorithm, Logged, Online, Phase, Recent, Replayed, Update, uses_saute
+from canter.core.agent import (
+    Algorithm,
+    AllLogged,
+    Logged,
+    Online,
+    Phase,
+    Recent,
+    Replayed,
+    Update,
+    uses_saute,
+)
 from canter.core.errors import OptionError
 from canter.core.experience import Step
 from canter.core.schedule import Clock, Schedule
@@ -72,7 +82,8 @@ class Learner:
         self.replay: Replay | None = None
         if kept := tuple(p.data for p in algo.phases() if isinstance(p.data, Replayed | Recent)):
             demonstrated = 0 if store is None else len(store.at)
-            self.replay = Replay(kept, self.horizon, self.copies, image_layouts(spec), demonstrated)
+            layouts = () if spec.agent_axis else image_layouts(spec)
+            self.replay = Replay(kept, self.horizon, self.copies, layouts, demonstrated)
         # Jitted so that finding the names of the metrics, and the loop, share one trace.
         self.update = jax.jit(self._traced_update, static_argnums=0, inline=True)
         examples = jax.eval_shape(self._example_phases, self.weights_like, store)
@@ -90,6 +101,21 @@ class Learner:
             tally=Tally(jnp.zeros(4), self._phase_tallies).cleared(),
             key=key,
         )
+
+    def prepared(self, state: LearnerState, store: Store | None) -> LearnerState:
+        """After the phases that precede the first rollout. Ctrl-C is heard between their calls."""
+
+        @partial(jax.jit, static_argnums=0, donate_argnums=2)
+        def once(index: int, numbers: Array, state: LearnerState, store: Store | None) -> Any:
+            phase = with_numbers(self.algo, numbers).phases()[index]
+            state = self._repeat(index, phase, numbers, state, Supply(store=store), 1)
+            return state._replace(key=jax.random.key_data(derive(state.key, 0)))
+
+        for index, phase in enumerate(self.algo.phases()):
+            for _ in range(phase.repeats if phase.every == "start" else 0):
+                state = once(index, self.numbers, state, store)
+                state.tally.check()
+        return state
 
     def absorb(
         self, numbers: Array, state: LearnerState, rollout: Step, store: Store | None
@@ -123,8 +149,9 @@ class Learner:
     ) -> tuple[LearnerState, Bool[Array, ""]]:
         state = state._replace(steps=counter.add(state.steps, collected))
         for index, phase in enumerate(with_numbers(self.algo, numbers).phases()):
-            state, repeats = _schedule(phase, state, supply.rollout, collected)
-            state = self._repeat(index, phase, numbers, state, supply, repeats)
+            if phase.every != "start":
+                state, repeats = _schedule(phase, state, supply.rollout, collected)
+                state = self._repeat(index, phase, numbers, state, supply, repeats)
         finite = jnp.isfinite(sum(jax.tree.leaves(state.tally.phases)))
         return state._replace(key=jax.random.key_data(derive(state.key, 0))), finite
 
@@ -165,13 +192,14 @@ class Learner:
 
     def _example_rollout(self, weights: Weights) -> Step:
         size = self.copies
-        flags, zeros = np.zeros(size, bool), np.zeros(size, np.float32)
+        rows = size, *self.spec.agent_axis
+        last, flags, zeros = np.zeros(size, bool), np.zeros(rows, bool), np.zeros(rows, np.float32)
         obs = blank_obs(self.spec, size)._replace(spent=zeros if uses_saute(self.algo) else None)
         stack = partial(jax.tree.map, lambda x: jnp.broadcast_to(x, (size, *jnp.shape(x))))
-        mind = Mind(stack(self.algo.begin(weights.model)), flags, obs.spent)
+        mind = Mind(stack(self.algo.begin(weights.model)), last, obs.spent)
         action, _, extras = decide(self.algo, weights, mind, obs, derive(np.zeros(2, "u4"), 0))
-        next_obs = obs._replace(bounds=None, alive=None)
-        step = Step(obs, action, zeros, zeros, next_obs, flags, flags, flags, extras)
+        next_obs = obs._replace(bounds=None, alive=None if self.spec.padded else obs.alive)
+        step = Step(obs, action, zeros, zeros, next_obs, flags, flags, last, extras)
         return jax.tree.map(lambda x: jnp.broadcast_to(x, (self.horizon, *x.shape)), step)
 
     def _example_phases(self, weights: Weights, store: Store | None) -> tuple[dict, list]:
@@ -200,7 +228,7 @@ def _check_requests(algo: Algorithm) -> None:
         )
     if any(r.demonstrations for r in replayed) and "data" not in algo.about.needs:
         raise OptionError(f'{name} asks for demonstrations, so its about.needs must hold "data".')
-    for request in requests:
+    for request in (r for r in requests if not isinstance(r, AllLogged)):
         if isinstance(request, Logged) == isinstance(algo, Online):
             sort = "an Online" if isinstance(algo, Online) else "no Online"
             raise OptionError(
@@ -209,7 +237,7 @@ def _check_requests(algo: Algorithm) -> None:
 
 
 def _counts_steps(phase: Phase) -> bool:
-    return phase.every != "iteration" or phase.repeats == -1
+    return phase.every not in ("iteration", "start") or phase.repeats == -1
 
 
 def _schedule(

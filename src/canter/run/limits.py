@@ -33,10 +33,11 @@ def warn_if_unheeded(algo: Algorithm, spec: Spec) -> None:
     if algo.cost_limit is None or uses_saute(algo) or "cost" in algo.about.needs:
         return
     others = fitting(spec.action_kind, (*algo.about.needs, "cost"))
-    others += ["saute=True"] if isinstance(algo, Online) else []
+    others += ["saute=True"] if isinstance(algo, Online) and not spec.agent_axis else []
+    advice = f" These do: {', '.join(others)}." if others else ""
     warnings.warn(
         f"{algo.about.name} does not learn to keep cost_limit, which here only decides which "
-        f"policy is saved as the best. These do: {', '.join(others)}.",
+        f"policy is saved as the best.{advice}",
         stacklevel=4,
     )
 

@@ -9,13 +9,14 @@ from canter.core.errors import OptionError, StorageError
 from canter.core.files import as_path, read_arrays, read_header, reading
 from canter.core.names import name_of, take_again
 from canter.core.options import refuse_unknown
-from canter.core.spec import Spec
-from canter.envs.bounds import BoundsRule, find_rule
+from canter.core.team import spec_from_json
+from canter.envs.team_actions import bounds_rule
 from canter.run.acting import Actor, weights_like
 from canter.run.folder import BEST, CONFIG, LATEST, read_config
 from canter.run.origin import Origin
 from canter.run.policy import KIND, Policy
 from canter.run.storage import filled
+from canter.run.team_policy import policy_of
 
 
 def load(
@@ -36,11 +37,11 @@ def load(
     file = policy_file(as_path(path), which)
     header = read_header(file, KIND)
     with reading(file, KIND):
-        origin, spec = Origin.from_json(header), Spec.from_json(header["spec"])
+        origin, spec = Origin.from_json(header), spec_from_json(header["spec"])
         options = dict(header["options"])
     algorithm = origin.algorithm(algo, trust)
     bounds = take_again("bounds", origin.bounds, bounds, trust)
-    rule = None if bounds is None else BoundsRule(find_rule(bounds), spec)
+    rule = bounds_rule(bounds, spec)
     if bounds is not None:
         origin, spec = origin._replace(bounds=name_of(bounds)), replace(spec, bounded=True)
     if acting_options and not algorithm.acting_options:
@@ -53,7 +54,7 @@ def load(
             raise OptionError(f"The schedule for {name} needs a decay, as no run is planned.")
     like = weights_like(configured, spec)
     weights = filled(like, read_arrays(file, KIND), file)
-    return Policy(Actor(configured, spec, rule, like), weights, origin)
+    return policy_of(Actor(configured, spec, rule, like), weights, origin)
 
 
 def policy_file(path: Path, which: str) -> Path:

@@ -20,6 +20,7 @@ from canter.run.metrics import MetricsLog, Row
 from canter.run.policy import Policy
 from canter.run.progress import Display
 from canter.run.result import Run
+from canter.run.team_policy import policy_of
 
 Callback = Callable[[Row, Run], Any]
 
@@ -108,7 +109,7 @@ class Loop:
     def _policy(self) -> Policy:
         if self._snapshot is None or self._snapshot[0] != self._backend.steps:
             self._backend.check_learned()
-            made = Policy(self._actor, self._backend.weights(), self._config.origin)
+            made = policy_of(self._actor, self._backend.weights(), self._config.origin)
             self._snapshot = self._backend.steps, made
         return self._snapshot[1]
 

@@ -1,5 +1,7 @@
 """Observation and reward normalisation. Stores hold raw values; a batch is scaled as it is used."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -12,6 +14,7 @@ from canter.core.arrays import Tree
 from canter.core.experience import Obs, Step
 from canter.core.spaces import is_image, map_leaves
 from canter.core.spec import Spec
+from canter.core.team import TeamSpec
 from canter.maths.averages import Moments
 
 LARGEST_STANDARD_SCORE = 10.0
@@ -21,6 +24,7 @@ class Normalizer(NamedTuple):
     obs: Tree  # shaped like an observation, with `Moments` or None at each part
     returns: Moments | None
     costs: Moments | None  # scaled apart from rewards, so that a multiplier has no unit
+    world: Tree = None  # as `obs`, for a team's global state
 
     @classmethod
     def empty(cls, algo: Algorithm, spec: Spec) -> Self:
@@ -28,9 +32,15 @@ class Normalizer(NamedTuple):
             is_vector = isinstance(leaf, spaces.Box) and not is_image(leaf)
             return Moments.empty(leaf.shape) if algo.norm_obs and is_vector else None
 
+        obs, world = map_leaves(moments, spec.observation_space), None
+        if isinstance(spec, TeamSpec) and spec.state_space is not None:
+            world = map_leaves(moments, spec.state_space)
+        if isinstance(spec, TeamSpec) and spec.kinds is not None:
+            # By agent, or the parts that an agent leaves blank would count as observed.
+            obs = jax.tree.map(lambda x: jnp.broadcast_to(x, (*spec.agent_axis, *x.shape)), obs)
         returns = Moments.empty() if algo.norm_reward else None
         costs = returns if "cost" in algo.about.needs else None
-        return cls(map_leaves(moments, spec.observation_space), returns, costs)
+        return cls(obs, returns, costs, world)
 
     @property
     def reward_scale(self) -> Float[Array, ""] | float:
@@ -47,7 +57,8 @@ class Normalizer(NamedTuple):
             score = (x - moments.mean) * jax.lax.rsqrt(moments.variance + 1e-8)
             return jnp.clip(score, -LARGEST_STANDARD_SCORE, LARGEST_STANDARD_SCORE)
 
-        return obs._replace(value=jax.tree.map(standard, self.obs, obs.value, is_leaf=is_part))
+        world = None if obs.world is None else _parts(standard, self.world, obs.world)
+        return obs._replace(value=_parts(standard, self.obs, obs.value), world=world)
 
     def apply(self, steps: Step) -> Step:
         return steps._replace(
@@ -58,10 +69,13 @@ class Normalizer(NamedTuple):
         )
 
     def after_observing(self, obs: Obs) -> Self:
-        def grown(moments: Moments | None, x: Array) -> Moments | None:
-            return None if moments is None else moments.add(x, obs.alive)
+        def grown(keep: Any, moments: Moments | None, x: Array) -> Moments | None:
+            if moments is not None and moments.samples.ndim:
+                return jax.vmap(Moments.add, (0, keep.ndim - 1, keep.ndim - 1))(moments, x, keep)
+            return moments and moments.add(x, keep)
 
-        return self._replace(obs=jax.tree.map(grown, self.obs, obs.value, is_leaf=is_part))
+        value = _parts(partial(grown, obs.alive), self.obs, obs.value)
+        return self._replace(obs=value, world=_parts(partial(grown, None), self.world, obs.world))
 
     def after_earning(self, discounted: Float[Array, "*rows 2"], alive: Array | None) -> Self:
         """`discounted` holds the running sums of rewards, and of costs."""
@@ -69,6 +83,10 @@ class Normalizer(NamedTuple):
             returns=self.returns and self.returns.add(discounted[..., 0], alive),
             costs=self.costs and self.costs.add(discounted[..., 1], alive),
         )
+
+
+def _parts(function: Callable[..., Any], statistics: Tree, seen: Tree) -> Tree:
+    return jax.tree.map(function, statistics, seen, is_leaf=is_part)
 
 
 def _deviation(sums: Moments | None) -> Float[Array, ""] | float:

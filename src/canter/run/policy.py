@@ -41,8 +41,8 @@ class Policy:
         self._blocks = jax.device_put(actor.packing.pack(weights))
         self._frames = Frames(actor.spec, 1)
         self._check = ObservationCheck(actor.spec.observation_space)
-        self.observation_space = actor.spec.observation_space
-        self.action_space = actor.spec.action_space
+        self.observation_space: Any = actor.spec.observation_space
+        self.action_space: Any = actor.spec.action_space
         self.reset(seed=0)
 
     def reset(self, seed: int | None = None) -> None:
@@ -52,36 +52,47 @@ class Policy:
             self._key, self._tick = key_data(Seed(seed=seed).seed, Stream.POLICY), 0
 
     def act(
-        self, obs: Any, *, mask: Any = None, explore: bool = False, cost: float | None = None
+        self,
+        obs: Any,
+        *,
+        mask: Any = None,
+        explore: bool = False,
+        cost: float | None = None,
+        state: Any = None,
     ) -> Any:
         """The best action for one observation or, with `explore`, one chosen as in training.
 
-        `cost` is that of the step before. Only a policy trained with Saute needs it.
+        `cost` is that of the step before. Only a policy trained with Saute needs it. For a team,
+        `obs`, `mask` and the result are dicts by agent. Its `state` never changes an action: it
+        only keeps a critic's memory up to date, for `value`.
         """
-        seen, mind = self._read(obs, mask), self._charged(cost)
-        if self._actor.spec.masked and seen.mask is None:
+        seen, mind = self._read(obs, mask, state), self._charged(cost)
+        if self._lacks_mask(seen):
             raise OptionError(
                 "This policy was trained with action masks, so it needs one to act legally: "
-                'act(obs, mask=info["action_mask"]).'
+                'act(obs, mask=info["action_mask"]), which for a team is a dict by agent.'
             )
         tick, self._tick = np.uint32(self._tick), (self._tick + 1) % 2**31
         actions, _, decision = self._actor.act(
             self._blocks, mind, seen, self._key, tick, explore=bool(explore)
         )
         self._mind = mind.after(decision.memory, None, np.zeros(1, bool))
-        return unbatch(self.action_space, actions)[0]
+        return self._answer(actions, seen)
 
-    def value(self, obs: Any, *, mask: Any = None, cost: float | None = None) -> float:
+    def value(
+        self, obs: Any, *, mask: Any = None, cost: float | None = None, state: Any = None
+    ) -> float:
         """The critic's discounted return from `obs`, in the environment's own units.
 
         It leaves the memory as it is, so with memory call it before `act` on the same observation.
+        A team's return is the mean over its agents. A central critic needs the global `state`.
         """
-        seen, mind = self._read(obs, mask), self._charged(cost)
+        seen, mind = self._read(obs, mask, state), self._charged(cost)
         return self._actor.value(self._blocks, mind, seen, of_cost=False).item()
 
     def cost_value(self, obs: Any, *, mask: Any = None, cost: float | None = None) -> float:
         """As `value`, for the discounted cost. Constrained algorithms have such a critic."""
-        seen, mind = self._read(obs, mask), self._charged(cost)
+        seen, mind = self._read(obs, mask, None), self._charged(cost)
         return self._actor.value(self._blocks, mind, seen, of_cost=True).item()
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -110,7 +121,17 @@ class Policy:
             )
         return self._mind._replace(spent=self._mind.spending(np.array([_Cost(cost=cost).cost])))
 
-    def _read(self, obs: Any, mask: Any) -> Obs:
+    def _lacks_mask(self, seen: Obs) -> bool:
+        return self._actor.spec.masked and seen.mask is None
+
+    def _answer(self, actions: Any, seen: Obs) -> Any:
+        return unbatch(self.action_space, actions)[0]
+
+    def _read(self, obs: Any, mask: Any, state: Any) -> Obs:
+        if state is not None:
+            raise OptionError(
+                "state is the global state of a team, but this is one agent's policy."
+            )
         try:
             self._frames.write(0, obs)
         except EnvError as error:

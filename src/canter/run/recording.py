@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from canter.core.arrays import Tree, map_arrays
+from canter.core.spec import Spec
+from canter.core.team import TeamSpec
 from canter.data.dataset import Dataset, Reading
 from canter.data.found import Found
+from canter.run import team_data
 from canter.run.evaluation import Move, evaluator_for
 from canter.run.policy import Policy
 
@@ -25,14 +28,15 @@ def record(
     """Play as `evaluate` does, and keep every step, with the actions as they were executed.
 
     With `explore`, the policy acts as it did when its training stopped. Its memory is not kept,
-    as it would mean nothing to another learner.
+    as it would mean nothing to another learner. A team's observations and actions are dicts by
+    agent.
     """
     parts: dict[str, list[Tree]] = defaultdict(list)
     reports_cost = False
     with evaluator_for(policy, env, env_kwargs, episodes, seed, max_episode_steps) as evaluator:
         for move in evaluator.moves(policy, explore=bool(explore)):
             reports_cost |= move.outcome.cost is not None
-            for role, values in _columns(move).items():
+            for role, values in _columns(evaluator.spec, move).items():
                 parts[role].append(map_arrays(lambda x, rows=move.playing: x[rows], values))
     order = np.argsort(np.concatenate(parts["episode"]), kind="stable")
     arrays = {
@@ -40,17 +44,21 @@ def record(
         for role in list(parts)
         if parts[role][0] is not None and (reports_cost or role != "costs")
     }
-    spaces = evaluator.spec.observation_space, evaluator.spec.action_space
+    spec = evaluator.spec
+    spaces = spec.observation_space, spec.action_space
+    spaces = team_data.joint_spaces(spec) if isinstance(spec, TeamSpec) else spaces
     return Dataset._of(Found("recorded", arrays, *spaces, "env"), Reading())
 
 
-def _columns(move: Move) -> dict[str, Tree]:
-    outcome = move.outcome
+def _columns(spec: Spec, move: Move) -> dict[str, Tree]:
+    obs, actions, outcome = move.obs, move.actions, move.outcome
+    if isinstance(spec, TeamSpec):
+        obs, actions, outcome = team_data.as_one_agent(spec, obs, actions, outcome)
     return {
         "episode": move.episodes,
-        "observations": move.obs.value,
-        "masks": move.obs.mask,
-        "actions": move.actions,
+        "observations": obs.value,
+        "masks": obs.mask,
+        "actions": actions,
         "rewards": outcome.reward,
         "costs": np.zeros_like(outcome.reward) if outcome.cost is None else outcome.cost,
         "next_observations": outcome.next_obs.value,

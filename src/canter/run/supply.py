@@ -6,7 +6,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from canter.core.agent import Algorithm, Ended, Fresh, Logged, Online, Phase, Recent, Replayed
+from canter.core.agent import (
+    Algorithm,
+    AllLogged,
+    Ended,
+    Fresh,
+    Logged,
+    Online,
+    Phase,
+    Recent,
+    Replayed,
+)
 from canter.core.experience import Step, Survey, Totals
 from canter.core.schedule import Clock
 from canter.data.ranking import Drawn
@@ -41,6 +51,9 @@ class Supply(NamedTuple):
             case Replayed() if self.replay and self.stored:
                 drawn, window = self.replay.sample(self.stored, phase.data, key, clock, self.store)
                 return drawn, window._replace(steps=_as_learned(algo, normalizer, window.steps))
+            case AllLogged() if self.store is not None:
+                whole = self.store.window_across_episodes(jnp.zeros(1, int), len(self.store.at))
+                return None, _as_learned(algo, normalizer, whole.steps)
             case Logged() if self.store is not None:
                 rows = self.store.draw(phase.data, key)
                 return None, logged(self.store, phase.data, rows, normalizer, key)

@@ -50,8 +50,9 @@ def train(
 
     Args:
         algo: A name from `canter list`, or a typed config such as `canter.algos.SAC(gamma=0.98)`.
-        env: A Gymnasium id, a class or function that makes an environment, a vector environment,
-            a `JaxEnv`, or one instance. An offline algorithm only evaluates on it, and needs none.
+        env: A Gymnasium or PettingZoo id, a class or function that makes an environment, a vector
+            environment, a `JaxEnv`, or one instance. An offline algorithm only evaluates on it,
+            and needs none.
         steps: Environment steps, summed over the copies; offline, gradient steps. By default the
             preset's, or 100,000.
         seed: The same seed on the same machine gives the same policy.
@@ -59,12 +60,13 @@ def train(
         preprocess: "atari" for the standard preprocessing of a game's id, or "none". By default
             the preset decides. The policy remembers it for `evaluate` and `record`.
         eval_env: What to evaluate on during training, in place of more copies of `env`.
-        data: What an offline algorithm learns from, or the demonstrations of dqfd and r2d3: a
+        data: What an offline algorithm learns from, or demonstrations for an online one: a
             `Dataset`, or whatever `load_dataset` opens.
         data_kwargs: Keywords for `load_dataset`.
         init: A policy, or the path of one, to start from. It may be of another algorithm.
         bounds: A built-in rule's name, or a function from a batch of raw observations to
-            `(lower, upper)`. No action outside them is ever sent.
+            `(lower, upper)`. No action outside them is ever sent. For a team, one rule for all
+            or a dict by agent.
         cost_limit: The most that an episode may cost on average, undiscounted.
         preset: "auto" for the tuned settings if there are any, "none", "tuned", "reference" or
             "atari".
@@ -85,6 +87,7 @@ def train(
     path = None if out is None else as_path(out)
     if path is not None:
         folder.check_free(path, overwrite)
+    given = given if data is None else algorithm.with_data | given
     start = None if init is None else transfer.open_start(init, algorithm, bounds)
     if start is not None:
         given = algorithm.started_from(start._actor.algo) | given

@@ -53,7 +53,7 @@ def parts_of(names: Any) -> list[str]:
 
 def _warn_if_stretched(theirs: Spec, ours: Spec) -> None:
     """An actor works in the unit box, so in a wider action space it takes other actions."""
-    if not ours.action_size:
+    if not ours.action_size or ours.agent_axis:
         return
     before, (lower, upper) = (ActionMap(spec.action_space).limits for spec in (theirs, ours))
     if (np.abs(np.subtract(before, (lower, upper))) > STRETCH_UNSAID * (upper - lower)).any():
@@ -109,10 +109,13 @@ def _advice(start: Policy, algo: Algorithm, spec: Spec) -> str:
         return True
 
     suited = (other for other in REGISTRY.values() if spec.action_kind in other.about.actions)
+    suited = (other for other in suited if ("agents" in other.about.needs) == bool(spec.agent_axis))
     alike = (other for other in suited if issubclass(other, Online) == isinstance(algo, Online))
     names = [other.about.name for other in alike if takes(other)]
     if type(algo) is type(start._actor.algo) or algo.about.name in names:
         return "Leave out the options for networks and normalisation, which init supplies."
     if names:
         return f"These can go on from it: {', '.join(names)}."
+    if spec.agent_axis:
+        return "To go on from it, record it, and give the recording to mappo as data."
     return "To go on from it, record it, clone the recording with bc, and start from the clone."

@@ -21,7 +21,7 @@ from canter.core.schedule import Clock, ScheduledAmount, constant
 from canter.core.spec import ActionKind, Spec
 from canter.maths.averages import standardize
 from canter.maths.choices import minibatches
-from canter.nets.adam import Adam
+from canter.nets.adam import Adam, shortened
 from canter.nets.memory import Memory
 from canter.nets.network import Activation, Network
 
@@ -39,6 +39,7 @@ class PolicyState(NamedTuple):
     optimizer: Adam
     multiplier: Any = None  # of a constraint, if there is one
     auxiliary: Any = None  # whatever else a member keeps
+    cloning: Any = None  # the optimiser of behaviour cloning, if there is any
 
 
 class Examples(NamedTuple):
@@ -55,12 +56,13 @@ class Examples(NamedTuple):
     cost_advantage: PerStep | None = None
     cost_target: PerStep | None = None
     next_obs: Obs | None = None  # only for a loss that needs it
+    old_value: PerStep | None = None  # before the epochs, if the critic's moves are clipped
+    old_own_value: PerStep | None = None  # the same, of the actor's value
 
 
 class PolicyLearner(Online):
     model_options: ClassVar = ("norm_obs", "norm_reward", "net_arch", "activation_fn", "memory")
     learns_late: ClassVar = False  # from steps that an earlier policy took
-    extra_outputs: ClassVar = 0  # of the actor, after those of its policy
 
     n_envs: Size = 8
     norm_obs: bool = True
@@ -104,6 +106,32 @@ class PolicyLearner(Online):
     def loss(self, model: ActorCritic, batch: Examples, clock: Clock) -> Losses:
         """Of one minibatch."""
 
+    @property
+    def extra_outputs(self) -> int:
+        """Of the actor, after those of its policy."""
+        return 0
+
+    def seen(self, obs: Obs) -> Obs:
+        """With what the networks read as its value."""
+        return obs
+
+    def new_actor(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:
+        return self._network(spec, outputs, 0.01, key)
+
+    def new_critic(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:
+        return self._network(spec, outputs, 1.0, key)
+
+    def _network(self, spec: Spec, outputs: int, gain: float, key: PRNGKeyArray) -> Network:
+        return Network(
+            spec.observation_space,
+            self.net_arch,
+            outputs,
+            key,
+            activation=self.activation_fn,
+            memory=self.memory,
+            output_gain=gain,
+        )
+
     def critic_outputs(self, spec: Spec) -> int:
         return 0
 
@@ -115,25 +143,15 @@ class PolicyLearner(Online):
         return self.n_steps
 
     def build(self, spec: Spec, key: PRNGKeyArray) -> ActorCritic:
-        def network(outputs: int, gain: float, key: PRNGKeyArray) -> Network:
-            return Network(
-                spec.observation_space,
-                self.net_arch,
-                outputs,
-                key,
-                activation=self.activation_fn,
-                memory=self.memory,
-                output_gain=gain,
-            )
-
         actor_key, critic_key = jax.random.split(key)
         outputs = spec.action_size or len(spec.branches) * max(spec.branches)
         log_std = jnp.full(outputs, self.log_std_init, jnp.float32) if spec.action_size else None
-        actor = network(outputs + self.extra_outputs, 0.01, actor_key)
+        actor = self.new_actor(spec, outputs + self.extra_outputs, actor_key)
         values = self.critic_outputs(spec)
-        critic = network(values, 1.0, critic_key) if values else None
+        critic = self.new_critic(spec, values, critic_key) if values else None
         limited = "cost" in self.about.needs
-        cost_critic = network(1, 1.0, jax.random.fold_in(critic_key, 2**16)) if limited else None
+        cost_key = jax.random.fold_in(critic_key, 2**16)
+        cost_critic = self.new_critic(spec, 1, cost_key) if limited else None
         return ActorCritic(actor, critic, cost_critic, log_std, spec.branches, self.squash_mean)
 
     def init(self, model: ActorCritic) -> PolicyState:
@@ -156,6 +174,7 @@ class PolicyLearner(Online):
         def kept(critic: Network | None, memory: Memory | None) -> Memory | None:
             return None if critic is None else critic.step(memory, obs.value)[0]
 
+        obs = self.seen(obs)
         actor_memory, outputs = model.actor.step(memory.actor, obs.value)
         critics = kept(model.critic, memory.critic), kept(model.cost_critic, memory.cost_critic)
         policy = model.policy(outputs, obs.mask)
@@ -174,6 +193,12 @@ class PolicyLearner(Online):
         log_prob, last = policy.log_prob(steps.action), jnp.asarray(steps.last)
         return Examples(obs, steps.action, last, memory, policy, log_prob, jnp.zeros_like(log_prob))
 
+    def predictions(self, model: ActorCritic, batch: Examples) -> tuple[Array, PerStep | None]:
+        """The actor's outputs, and the critic's."""
+        critic, memory = model.critic, batch.memory
+        value = None if critic is None else unrolled(critic, memory.critic, batch)[..., 0]
+        return unrolled(model.actor, memory.actor, batch), value
+
     def standardized(self, batch: Examples) -> Examples:
         if not self.normalize_advantage:
             return batch
@@ -184,10 +209,13 @@ class PolicyLearner(Online):
             return sequences
         return min(max(self.batch_size // length, 1), sequences)
 
+    def limited(self, grads: ActorCritic) -> ActorCritic:
+        return shortened(grads, self.max_grad_norm)
+
     def descend(self, state: PolicyState, batch: Examples, loss: Loss, clock: Clock) -> Update:
         grads, metrics = jax.grad(loss, has_aux=True)(state.model, batch)
         model, optimizer = state.optimizer.step(
-            state.model, grads, self.learning_rate(clock), self.max_grad_norm, eps=1e-5
+            state.model, self.limited(grads), self.learning_rate(clock), eps=1e-5
         )
         return Update(state._replace(model=model, optimizer=optimizer), metrics)
 
@@ -199,13 +227,14 @@ class PolicyLearner(Online):
         loss: Loss,
         key: PRNGKeyArray,
         clock: Clock,
+        per_batch: int | None = None,
     ) -> Update:
         def descend(state: PolicyState, picked: Array) -> tuple[PolicyState, dict[str, Array]]:
             batch = jax.tree.map(lambda x: x.at[:, picked].get(mode="promise_in_bounds"), sequences)
             return self.descend(state, batch, loss, clock)[:2]
 
         length, rows = sequences.last.shape
-        order = minibatches(key, count, rows, self.sequences_per_batch(length, rows))
+        order = minibatches(key, count, rows, per_batch or self.sequences_per_batch(length, rows))
         state, metrics = jax.lax.scan(descend, state, order)
         return Update(state, jax.tree.map(jnp.mean, metrics))
 

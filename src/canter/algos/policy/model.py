@@ -6,6 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from canter.maths.averages import Moments
 from canter.maths.branches import Branches, FlatMask, legal_by_branch
 from canter.maths.distributions import Categorical, Gaussian
 from canter.nets.memory import Memory
@@ -31,17 +32,21 @@ class ActorCritic(eqx.Module):
     actor: Network
     critic: Network | None
     cost_critic: Network | None  # only where a cost limit is kept
-    log_std: Float[Array, " action_size"] | None  # the same in every state
+    log_std: Float[Array, "*agents action_size"] | None  # the same in every state
     branches: Branches = eqx.field(static=True)
     squash_mean: bool = eqx.field(static=True)
     auxiliary: Any = None  # what a member trains beside them
+    value_scale: Moments | None = None  # of the returns, if the critic learns them standardised
 
     def policy(self, outputs: Outputs, mask: FlatMask) -> Distribution:
         """The distribution that the actor's first outputs stand for."""
         if self.log_std is not None:
-            outputs = outputs[..., : len(self.log_std)]
+            outputs = outputs[..., : self.log_std.shape[-1]]
             mean = jnp.tanh(outputs) if self.squash_mean else outputs
-            return Gaussian(mean, jnp.broadcast_to(self.log_std, outputs.shape))
+            log_std = jnp.broadcast_to(self.log_std, outputs.shape)
+            if mask is not None:  # a dimension that the agent lacks is the same in every policy
+                mean, log_std = jnp.where(mask, mean, 0), jnp.where(mask, log_std, 0)
+            return Gaussian(mean, log_std)
         outputs = outputs[..., : len(self.branches) * max(self.branches)]
         logits = outputs.reshape(*outputs.shape[:-1], len(self.branches), -1)
         return Categorical.masked(logits, legal_by_branch(self.branches, mask))

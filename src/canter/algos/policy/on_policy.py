@@ -61,13 +61,16 @@ class OnPolicy(PolicyLearner):
         data = Fresh() if self._rollouts == 1 else Recent(self._rollouts)
         return *self.cost_phases(), Phase("learn", self.update, data, gradient_steps=steps)
 
-    def examples(self, state: PolicyState, rollout: Step) -> Examples:
+    def in_sequences(self, batch: Examples) -> Examples:
         def cut(x: Array) -> Array:  # (steps, n_envs) -> (length, sequences)
             x = x.reshape(-1, self._length, *x.shape[1:]).swapaxes(0, 1)
             return x.reshape(self._length, -1, *x.shape[3:])
 
+        return jax.tree.map(cut, batch)
+
+    def examples(self, state: PolicyState, rollout: Step) -> Examples:
         batch = self.judged(state.model, rollout)
-        return jax.tree.map(cut, batch._replace(advantage=self.objective(state, batch)))
+        return self.in_sequences(batch._replace(advantage=self.objective(state, batch)))
 
     def update(self, state: PolicyState, rollout: Step, key: PRNGKeyArray, clock: Clock) -> Update:
         loss = partial(self.loss, clock=clock)

@@ -5,7 +5,7 @@ features. That phase's targets are computed when it begins; the paper keeps thos
 """
 
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from jaxtyping import PRNGKeyArray
 
@@ -34,14 +34,16 @@ def with_optimizer(name: str, state: PolicyState, learn: Callable[[PolicyState],
 
 
 class Phasic(CriticLearner, PolicyGradient):
-    extra_outputs: ClassVar = 1
-
     aux_every: Size = 8
     """The paper's N_π: rollouts between auxiliary phases."""
     aux_epochs: Size = 6
     """Passes of each auxiliary phase."""
     clone_coef: NonNegative = 1.0
     """The paper's β: weight of the KL that holds the policy in place meanwhile."""
+
+    @property
+    def extra_outputs(self) -> int:
+        return 1
 
     def init(self, model: ActorCritic) -> PolicyState:
         return super().init(model)._replace(auxiliary=Optimizers(Adam.of(model), Adam.of(model)))

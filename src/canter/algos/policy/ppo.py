@@ -1,12 +1,14 @@
 """PPO: Schulman et al. 2017, "Proximal Policy Optimization Algorithms", with the clipped ratio.
 
 The actor and the critic are separate networks. An action of several parts has one joint ratio.
+The objective is in `surrogate.py`, and the optional refinements are in `refined.py`.
 """
 
 from typing import ClassVar, final
 
 from canter.algos.policy.learner import ACTIONS
 from canter.algos.policy.on_policy import OnPolicy
+from canter.algos.policy.refined import Refined
 from canter.algos.policy.surrogate import Clipped, SurrogateLearner
 from canter.core.agent import About
 
@@ -16,5 +18,5 @@ class Proximal(Clipped, OnPolicy, SurrogateLearner):
 
 
 @final
-class PPO(Proximal):
+class PPO(Refined):
     about: ClassVar = About("ppo", "policy", "Schulman et al. 2017", ACTIONS)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 
 import jax.numpy as jnp
+from jaxtyping import Array
 
 from canter.algos.policy.critic import CriticLearner, critic_losses
 from canter.algos.policy.learner import (
@@ -35,10 +36,13 @@ class Clipped(Options):
     clip_range: ScheduledAmount = constant(0.2)
     """How far the probability ratio may move from 1 and still be rewarded."""
 
+    def log_ratio(self, policy: Distribution, batch: Examples) -> PerStep:
+        return log_ratio(policy, batch)
+
     def policy_loss(
         self, policy: Distribution, batch: Examples, clock: Clock
     ) -> tuple[PerStep, dict[str, PerStep]]:
-        logarithm = log_ratio(policy, batch)
+        logarithm = self.log_ratio(policy, batch)
         ratio, clip_range = jnp.exp(logarithm), self.clip_range(clock)
         logged = {
             "policy/kl": ratio - 1 - logarithm,
@@ -54,11 +58,18 @@ class PolicyGradient(PolicyLearner):
     ) -> tuple[PerStep, dict[str, PerStep]]:
         """The loss of each step, given the present policy, and values to log."""
 
+    def acting_rows(self, batch: Examples) -> Array | None:
+        """Those that count in the actor's loss."""
+        return batch.obs.alive
+
     def loss(self, model: ActorCritic, batch: Examples, clock: Clock) -> Losses:
-        policy = present_policy(model, batch)
+        return self.surrogate(present_policy(model, batch), batch, clock)
+
+    def surrogate(self, policy: Distribution, batch: Examples, clock: Clock) -> Losses:
         policy_loss, logged = self.policy_loss(policy, self.standardized(batch), clock)
         per_step = {"loss/policy": policy_loss, "policy/entropy": policy.entropy(), **logged}
-        means = {name: masked_mean(values, batch.obs.alive) for name, values in per_step.items()}
+        rows = self.acting_rows(batch)
+        means = {name: masked_mean(values, rows) for name, values in per_step.items()}
         return means["loss/policy"] - self.ent_coef(clock) * means["policy/entropy"], means
 
 

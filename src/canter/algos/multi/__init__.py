@@ -1,0 +1,1 @@
+"""Teams of agents: the other families' learners, along an agent axis."""

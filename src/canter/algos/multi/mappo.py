@@ -1,0 +1,22 @@
+"""MAPPO: Yu et al. 2022, "The Surprising Effectiveness of PPO in Cooperative Multi-Agent Games".
+
+Actors see their own observations, and one critic sees the global state. It has an output for each
+agent, whose rewards and lifetimes may differ.
+"""
+
+from typing import Any, ClassVar, final
+
+from jaxtyping import PRNGKeyArray
+
+from canter.algos.multi.policy import TeamPPO
+from canter.algos.multi.team import about_team
+from canter.algos.policy.learner import ACTIONS
+from canter.core.spec import Spec
+
+
+@final
+class MAPPO(TeamPPO):
+    about: ClassVar = about_team("mappo", "Yu et al. 2022", ACTIONS)
+
+    def new_critic(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:
+        return self.central(spec, spec.agent_axis[0], key, memory=self.memory, output_gain=1.0)

@@ -1,0 +1,116 @@
+"""Attention among the agents of a team, and the two halves of the Multi-Agent Transformer."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from canter.maths.distributions import ILLEGAL_LOGIT
+from canter.nets.layers import LayerNorm, Linear
+from canter.nets.memory import Memory, Unrolled
+from canter.nets.network import Outputs
+from canter.nets.team import Alive, Last, Members, View
+
+Tokens = Float[Array, "*batch agents size"]
+Heeded = Bool[Array, "*batch asking asked"]
+
+
+class Attention(eqx.Module):
+    query: Linear
+    key_value: Linear
+    output: Linear
+    heads: int = eqx.field(static=True)
+
+    def __init__(self, size: int, heads: int, key: PRNGKeyArray):
+        keys = jax.random.split(key, 3)
+        self.query, self.output = Linear(size, size, keys[0]), Linear(size, size, keys[1])
+        self.key_value, self.heads = Linear(size, 2 * size, keys[2]), heads
+
+    def __call__(self, asking: Tokens, asked: Tokens, heeded: Heeded) -> Tokens:
+        """Zero for an agent that heeds nobody."""
+        parts = self.query(asking), *jnp.split(self.key_value(asked), 2, axis=-1)
+        query, key, value = (x.reshape(*x.shape[:-1], self.heads, -1) for x in parts)
+        # Sums of products, since XLA is slow at a great many tiny matrix products.
+        scores = (query[..., None, :, :] * key[..., None, :, :, :]).sum(-1) / key.shape[-1] ** 0.5
+        weights = jax.nn.softmax(jnp.where(heeded[..., None], scores, ILLEGAL_LOGIT), axis=-2)
+        mixed = (weights[..., None] * value[..., None, :, :, :]).sum(-3).reshape(asking.shape)
+        return jnp.where(heeded.any(-1, keepdims=True), self.output(mixed), 0)
+
+
+class Block(eqx.Module):
+    """Self-attention, in a decoder also attention that the observations ask, and an MLP."""
+
+    among: Attention
+    across: Attention | None
+    inner: Linear
+    outer: Linear
+    norms: tuple[LayerNorm, ...]
+
+    def __init__(self, size: int, heads: int, key: PRNGKeyArray, *, decodes: bool):
+        keys = jax.random.split(key, 4)
+        self.among = Attention(size, heads, keys[0])
+        self.across = Attention(size, heads, keys[1]) if decodes else None
+        self.inner, self.outer = Linear(size, size, keys[2]), Linear(size, size, keys[3])
+        self.norms = tuple(LayerNorm(size) for _ in range(2 + decodes))
+
+    def __call__(self, x: Tokens, heeded: Heeded, encoded: Tokens | None = None) -> Tokens:
+        x = self.norms[0](x + self.among(x, x, heeded))
+        if self.across is not None and encoded is not None:
+            x = self.norms[1](encoded + self.across(encoded, x, heeded))
+        return self.norms[-1](x + self.outer(jax.nn.gelu(self.inner(x))))
+
+
+class TeamEncoder(eqx.Module):
+    """Each agent's observation in the light of the others'. As a critic, it gives their values."""
+
+    members: Members
+    blocks: tuple[Block, ...]
+    output: Linear
+
+    def blank(self) -> Memory | None:
+        return self.members.blank()
+
+    def encoded(self, x: Tokens, alive: Alive) -> Tokens:
+        """From what `members` gives."""
+        x = jax.nn.gelu(x)
+        for block in self.blocks:
+            x = block(x, alive[..., None, :])
+        return x
+
+    def step(self, memory: Memory | None, view: View) -> tuple[Memory | None, Outputs]:
+        memory, x = self.members.step(memory, view)
+        return memory, self.output(self.encoded(x, view.alive))
+
+    def features(self, view: View) -> Any:
+        return self.members.features(view)
+
+    def unroll(self, memory: Memory | None, view: View, last: Last) -> Outputs:
+        return self.recall(memory, self.features(view), last).outputs
+
+    def recall(
+        self, memory: Memory | None, features: Any, last: Last, following: Any = None
+    ) -> Unrolled:
+        memory, now, after = self.members.recall(memory, features, last, following)
+        after = None if after is None else self.output(self.encoded(after, following[1]))
+        return Unrolled(memory, self.output(self.encoded(now, features[1])), after)
+
+
+class TeamDecoder(eqx.Module):
+    """Each agent's policy, given the actions of the agents before it."""
+
+    embedding: Linear
+    blocks: tuple[Block, ...]
+    output: Linear
+
+    def blank(self) -> None:
+        return None
+
+    def __call__(self, encoded: Tokens, actions: Tokens, alive: Alive) -> Outputs:
+        taken = jnp.where(alive[..., None], actions, 0)
+        before = jnp.concatenate([jnp.zeros_like(taken[..., :1, :]), taken[..., :-1, :]], axis=-2)
+        x, earlier = jax.nn.gelu(self.embedding(before)), jnp.tri(alive.shape[-1], dtype=bool)
+        for block in self.blocks:
+            x = block(x, earlier, encoded)
+        return self.output(x)

@@ -1,0 +1,70 @@
+"""A team's policy: dicts by agent in and out, as PettingZoo has them."""
+
+from typing import Any
+
+import numpy as np
+
+from canter.core.errors import EnvError, OptionError, suggestion
+from canter.core.experience import Obs
+from canter.core.team import TeamSpec
+from canter.envs.actions import unbatch
+from canter.envs.frames import shown_check
+from canter.envs.masks import allows_nothing, find_mask
+from canter.envs.team_frames import TeamFrames
+from canter.run.acting import Actor, Weights
+from canter.run.origin import Origin
+from canter.run.policy import Policy
+
+
+class TeamPolicy(Policy):
+    """Its two spaces are dicts by agent. Agents that `obs` leaves out count as absent."""
+
+    def __init__(self, actor: Actor, weights: Weights, origin: Origin):
+        super().__init__(actor, weights, origin)
+        assert isinstance(actor.spec, TeamSpec)
+        self._team, members = actor.spec, actor.spec.members
+        self._check_shown = shown_check(self._team)
+        self.observation_space = {agent: m.observation_space for agent, m in members.items()}
+        self.action_space = {agent: m.action_space for agent, m in members.items()}
+
+    def value(
+        self, obs: Any, *, mask: Any = None, cost: float | None = None, state: Any = None
+    ) -> float:
+        if state is None and self._team.state_space is not None:
+            raise OptionError(
+                "This team's critic was trained on the global state: value(obs, state=env.state())."
+            )
+        return super().value(obs, mask=mask, cost=cost, state=state)
+
+    def _read(self, obs: Any, mask: Any, state: Any) -> Obs:
+        with_state = state is not None and self._team.state_space is not None
+        frames = TeamFrames(self._team if with_state else self._team.without_state(), 1)
+        shown = frames.places("observations of a team", obs)
+        masks = dict(frames.places("masks of a team", {} if mask is None else mask))
+        if obs and not shown:
+            name, agents = next(iter(obs)), map(str, self._team.members)
+            raise EnvError(f"The team has no agent {name!r}. {suggestion(str(name), agents)}")
+        alive = np.zeros((1, *self._team.agent_axis), bool)
+        for index, own in shown:
+            legal = find_mask(own, {"action_mask": masks.get(index)})
+            # The step that ends an agent's episode may still show it either of these.
+            if own is not None and not allows_nothing(legal):
+                frames.write(0, index, own, legal)
+                alive[0, index] = True
+        if with_state:
+            frames.write_state(0, state)
+        seen = frames.snapshot(alive)
+        self._check_shown(seen, "the caller")
+        return seen
+
+    def _lacks_mask(self, seen: Obs) -> bool:
+        return super()._lacks_mask(seen) and bool(np.any(seen.alive))
+
+    def _answer(self, actions: Any, seen: Obs) -> dict[Any, Any]:
+        assert seen.alive is not None
+        rows = zip(self.action_space.items(), actions, seen.alive[0], strict=True)
+        return {agent: unbatch(space, own)[0] for (agent, space), own, alive in rows if alive}
+
+
+def policy_of(actor: Actor, weights: Weights, origin: Origin) -> Policy:
+    return (TeamPolicy if actor.spec.agent_axis else Policy)(actor, weights, origin)
