@@ -3,12 +3,20 @@
 from canter.algos.control.ddpg import DDPG
 from canter.algos.control.sac import SAC
 from canter.algos.control.td3 import TD3
+from canter.algos.multi.atoc import ATOC
+from canter.algos.multi.collaq import CollaQ
 from canter.algos.multi.coma import COMA
 from canter.algos.multi.happo import HAPPO
 from canter.algos.multi.ippo import IPPO
 from canter.algos.multi.jrpo import JRPO
+from canter.algos.multi.maddpg import MADDPG
+from canter.algos.multi.madqn import MADQN
 from canter.algos.multi.mappo import MAPPO
 from canter.algos.multi.mat import MAT
+from canter.algos.multi.qmix import QMIX
+from canter.algos.multi.qtran import QTRAN
+from canter.algos.multi.vdn import VDN
+from canter.algos.multi.wqmix import WQMIX
 from canter.algos.offline.bc import BC
 from canter.algos.offline.bcq import BCQ
 from canter.algos.offline.cql import CQL
@@ -63,6 +71,7 @@ from canter.algos.value.sqn import SQN
 __all__ = [
     "A2C",
     "ACER",
+    "ATOC",
     "BC",
     "BCQ",
     "BDQ",
@@ -85,6 +94,8 @@ __all__ = [
     "IQL",
     "IQN",
     "JRPO",
+    "MADDPG",
+    "MADQN",
     "MAPPO",
     "MAT",
     "MDQN",
@@ -96,7 +107,9 @@ __all__ = [
     "PPOPID",
     "PPOSTDIM",
     "PQN",
+    "QMIX",
     "QRDQN",
+    "QTRAN",
     "R2D2",
     "R2D3",
     "SAC",
@@ -106,9 +119,12 @@ __all__ = [
     "TD3BC",
     "TRPO",
     "VAEBC",
+    "VDN",
+    "WQMIX",
     "BCQLag",
     "BCSafe",
     "COptiDICE",
+    "CollaQ",
     "DQfD",
     "DiscreteCQL",
     "PPGOffPolicy",

@@ -32,10 +32,9 @@ class Attention(eqx.Module):
         """Zero for an agent that heeds nobody."""
         parts = self.query(asking), *jnp.split(self.key_value(asked), 2, axis=-1)
         query, key, value = (x.reshape(*x.shape[:-1], self.heads, -1) for x in parts)
-        # Sums of products, since XLA is slow at a great many tiny matrix products.
-        scores = (query[..., None, :, :] * key[..., None, :, :, :]).sum(-1) / key.shape[-1] ** 0.5
-        weights = jax.nn.softmax(jnp.where(heeded[..., None], scores, ILLEGAL_LOGIT), axis=-2)
-        mixed = (weights[..., None] * value[..., None, :, :, :]).sum(-3).reshape(asking.shape)
+        scores = jnp.einsum("...ihd,...jhd->...hij", query, key) / key.shape[-1] ** 0.5
+        weights = jax.nn.softmax(jnp.where(heeded[..., None, :, :], scores, ILLEGAL_LOGIT))
+        mixed = jnp.einsum("...hij,...jhd->...ihd", weights, value).reshape(asking.shape)
         return jnp.where(heeded.any(-1, keepdims=True), self.output(mixed), 0)
 
 

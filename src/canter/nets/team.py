@@ -126,7 +126,7 @@ class Members(eqx.Module):
         return lambda network, *given: each(network, given)
 
     def _shown(self, view: View, inputs: Array | None) -> tuple[Tree, Array | None]:
-        value, rows = view.value, view.alive.shape
+        value, rows = jax.tree.map(jnp.asarray, view.value), view.alive.shape
 
         def for_each(x: Array) -> Array:
             return jnp.repeat(jnp.expand_dims(x, len(rows) - 1), rows[-1], len(rows) - 1)

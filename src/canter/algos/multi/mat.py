@@ -98,7 +98,7 @@ class MAT(CommonGoal):
         encoded = model.critic.encoded(embedded, alive)
 
         def decode(action: Array, _: None) -> tuple[Array, Distribution]:
-            """Each pass settles one more agent. The same key leaves the earlier ones as they are."""
+            """Each pass settles one more agent. The same key keeps the earlier ones' actions."""
             outputs = model.actor(encoded, as_input(model.branches, action), alive)
             policy = model.policy(outputs, obs.mask)
             return policy.sample(key) if explore else policy.best(), policy

@@ -37,7 +37,7 @@ def preserved(network: Any, before: Moments, after: Moments, columns: slice) -> 
 
 class ScaledValues(CriticLearner):
     value_norm: Literal["running", "popart"] | None = None
-    """Standardise the critic's targets. "popart" also keeps its estimates as the statistics move."""
+    """Standardise the critic's targets. "popart" keeps its estimates as the statistics move."""
     value_norm_rate: Share = 0.001
     """How much of those statistics each rollout makes them forget."""
 
