@@ -13,7 +13,7 @@ test: $(VENV)/installed
 	$(PYTEST) -m "not slow and not exhaustive" $(ARGS)
 
 test-slow: $(VENV)/installed
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) -m "slow and not exhaustive" $(ARGS)
 
 test-all: $(VENV)/installed
 	$(PYTEST) $(ARGS)

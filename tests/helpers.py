@@ -2,9 +2,11 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
+from jax_tasks import crew_of
 from logs import play
 
 import canter
@@ -37,6 +39,7 @@ SMALL = {
 SMALL_IN_FAMILY = {
     "recurrent": {"sequence_length": 4, "burn_in": 2, "attention_span": 2, "batch_size": 8},
     "replayed policy": {"sequence_length": 4},
+    "multi-agent": {"thought_size": 8, "mixer_width": 8},
 }
 
 
@@ -48,8 +51,30 @@ def needs(algo, what):
     return what in find(algo).about.needs
 
 
+def as_needed(algo, env, **keywords):
+    """For an algorithm of teams, a crew in which each agent plays its own copy of `env`."""
+    return crew_of(env, **keywords) if needs(algo, "agents") else env
+
+
+def solo(policy):
+    """A crew's policy as that of one agent: all are shown the same, and the first one answers."""
+    if not isinstance(policy.action_space, dict):
+        return policy
+
+    def for_all(x):
+        return None if x is None else dict.fromkeys(policy.action_space, x)
+
+    return SimpleNamespace(
+        reset=policy.reset,
+        value=lambda obs: policy.value(for_all(obs)),
+        act=lambda obs, mask=None, **how: policy.act(for_all(obs), mask=for_all(mask), **how)[
+            "first"
+        ],
+    )
+
+
 def train_small(algo, env, **options):
-    """With random play as the data, and a loose cost limit, if the algorithm needs them."""
+    """With random play as the data, a loose cost limit, and a crew, if it needs them."""
     if needs(algo, "data") and "data" not in options:
         options["data"] = play(env, bounds=options.get("bounds"))
     if needs(algo, "cost"):
@@ -58,7 +83,7 @@ def train_small(algo, env, **options):
     small = SMALL | SMALL_IN_FAMILY.get(find(algo).about.family, {})
     if needs(algo, "text"):  # its batch is its rollout
         small["batch_size"] = SMALL["n_steps"]
-    return canter.train(algo, env, **those_of(algo, small) | quiet | options)
+    return canter.train(algo, as_needed(algo, env), **those_of(algo, small) | quiet | options)
 
 
 def stop_at(step):

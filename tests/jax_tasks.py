@@ -1,11 +1,14 @@
 """Small JAX environments. They cannot raise, so an illegal action earns a NaN, which stops runs."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from gymnasium import spaces
 from tasks import ACTIONS, BOTH, CANDIDATES, EXIT, LOOP, OFFER, START
+from teams import Crew
 
-from canter import JaxEnv, JaxStep
+from canter import JaxEnv, JaxStep, JaxTeamEnv
 
 
 class Drift(JaxEnv):
@@ -129,3 +132,42 @@ class Recall(JaxEnv):
 
     def action_mask(self, state):
         return jnp.array([True, True, state[1] != self.length])
+
+
+class JaxCrew(JaxTeamEnv):
+    """As `teams.Crew`. A time limit ends the episode for both."""
+
+    possible_agents = Crew.possible_agents
+
+    def __init__(self, task, late=True):
+        self.task, self.start = task, jnp.array([0, int(late)])
+        self.observation_space, self.action_space = task.observation_space, task.action_space
+        self.max_episode_steps = task.max_episode_steps
+
+    def reset(self, key):
+        return jax.vmap(self.task.reset)(jax.random.split(key)), 0, jnp.zeros(2, bool)
+
+    def step(self, state, action, key):
+        before, t, over = state
+        moved = jax.vmap(self.task.step)(before, action, jax.random.split(key))
+        acts = self.present(state) & ~over
+        after = jax.tree.map(partial(jax.vmap(jnp.where), acts), moved.state, before)
+        over |= acts & (moved.terminated | moved.truncated)
+        return moved._replace(state=(after, t + 1, over), reward=jnp.where(acts, moved.reward, 0))
+
+    def present(self, state):
+        return state[1] >= self.start
+
+    def observe(self, state):
+        return jax.vmap(self.task.observe)(state[0])
+
+    def action_mask(self, state):
+        return jax.vmap(self.task.action_mask)(state[0])
+
+
+def crew_of(env, late=True):
+    """From a task, or what makes one. A team stays as it is."""
+    task = env if isinstance(env, JaxEnv | str) or hasattr(env, "possible_agents") else env()
+    if isinstance(task, str) or hasattr(task, "possible_agents"):
+        return env
+    return JaxCrew(task, late) if isinstance(task, JaxEnv) else partial(Crew, env, late)

@@ -7,7 +7,7 @@ from canter.algos.registry import REGISTRY
 ACTION_KINDS = "discrete", "multi_discrete", "multi_binary", "continuous", "hybrid"
 
 # `make test` takes one algorithm of each family.
-QUICK = "dqn", "r2d2", "ppo", "impala", "sac", "td3_bc", "td3_lag"
+QUICK = "dqn", "r2d2", "ppo", "impala", "sac", "td3_bc", "td3_lag", "mappo"
 
 
 def _lacks(reason, *features):
@@ -42,6 +42,9 @@ REFUSED = {
         "td3_bc cql edac bcq bcq_lag": _LOGGED | _NO_GRADIENT,
         "iql crr c_crr": _LOGGED | _DENSITY,
         "vae_bc ibc coptidice": _LOGGED | _DENSITY | _NO_CRITIC,
+        "ippo mappo jrpo happo mat maddpg atoc": _ONE_HEAD,
+        "vdn qmix wqmix qtran collaq madqn": _NO_ARGMAX,
+        "coma": _lacks("its baseline is a sum over all actions", *_NO_ARGMAX),
     }.items()
     for name in names.split()
 }

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 from contract.cases import every_algorithm, every_algorithm_and_action_kind, usual_actions
-from helpers import needs, those_of, train_small
+from helpers import as_needed, needs, solo, those_of, train_small
 from jax_tasks import BoundedDrift, MaskedDrift, traceable_rule
 from logs import play
 from tasks import Bounded, Everything, Masked, numpy_rule
@@ -24,7 +24,7 @@ def train_and_load(algo, env, folder, **options):
 
 def distinct_actions(policy, env):
     """Play by hand, with and without exploring."""
-    seen = set()
+    seen, policy = set(), solo(policy)
     for episode in range(20):
         (obs, info), over = env.reset(seed=episode), False
         policy.reset()
@@ -49,7 +49,7 @@ def test_masks_on_the_host(algo, kind, tmp_path):
     _, policy = train_and_load(algo, partial(Masked, kind), tmp_path)
     assert distinct_actions(policy, Masked(kind)) > 2
     with pytest.raises(canter.CanterError, match="trained with action masks"):
-        policy.act(Masked(kind).reset()[0])
+        solo(policy).act(Masked(kind).reset()[0])
 
 
 @every_algorithm("masks")
@@ -57,10 +57,10 @@ def test_masks_when_compiled(algo, tmp_path):
     env = partial(MaskedDrift, usual_actions(algo))
     run, policy = train_and_load(algo, env, tmp_path)
     assert run.backend == "compiled"
-    assert len(canter.evaluate(policy, env, episodes=2).returns) == 2
+    assert len(canter.evaluate(policy, as_needed(algo, env), episodes=2).returns) == 2
 
 
-@every_algorithm("masks", "memory")
+@every_algorithm("masks", "memory", exhaustive=True)
 def test_masks_with_memory(algo, tmp_path):
     _, policy = train_and_load(algo, Masked, tmp_path, **those_of(algo, {"memory": "lstm"}))
     assert distinct_actions(policy, Masked()) > 2
@@ -82,4 +82,4 @@ def test_bounds_when_compiled(algo, tmp_path):
     options = those_of(algo, {"bounds_map": "hyperbolic", "norm_obs": True})
     run, policy = train_and_load(algo, BoundedDrift, tmp_path, bounds=traceable_rule, **options)
     assert run.backend == "compiled"
-    assert len(canter.evaluate(policy, BoundedDrift, episodes=2).returns) == 2
+    assert len(canter.evaluate(policy, as_needed(algo, BoundedDrift), episodes=2).returns) == 2

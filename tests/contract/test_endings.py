@@ -7,7 +7,7 @@ import jax_tasks
 import pytest
 import tasks
 from contract.cases import every_algorithm, has, usual_actions
-from helpers import needs, those_of, train_small
+from helpers import as_needed, needs, solo, those_of, train_small
 from logs import play
 
 QUICK_VALUES = {
@@ -43,7 +43,7 @@ def check_values(algo, env):
         options["steps"] = 20_000
     if not has(algo, "collecting"):
         options |= {"data": play(env, 3000), "steps": 1500}
-    policy = train_small(algo, env, **options).policy
+    policy = solo(train_small(algo, as_needed(algo, env, late=False), **options).policy)
     values = {place: value_on_arrival(policy, place) for place in tasks.ENDING_VALUES}
     assert values == pytest.approx(tasks.ENDING_VALUES, abs=0.35)
     if needs(algo, "cost"):  # a step costs twice what it pays

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from contract.cases import every_algorithm_and_action_kind, has
-from helpers import needs
+from helpers import as_needed, needs
 from logs import play
 from tasks import Follow
 
@@ -18,9 +18,9 @@ TEACHERS = {
 
 
 @pytest.mark.slow
-@every_algorithm_and_action_kind(["discrete", "continuous", "picks"])
+@every_algorithm_and_action_kind(["discrete", "continuous", "picks"], exhaustive=True)
 def test_the_defaults_learn(algo, kind):
-    env, options = partial(Follow, kind), {"eval_every": 500, "eval_episodes": 30}
+    env, options = as_needed(algo, partial(Follow, kind)), {"eval_every": 500, "eval_episodes": 30}
     if needs(algo, "data"):
         options["data"] = play(env, 2000, teacher=TEACHERS[kind])
     if not has(algo, "collecting"):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from contract.cases import every_algorithm, has, usual_actions
-from helpers import needs, same_arrays, stop_at, those_of, train_small, weights
+from helpers import as_needed, needs, same_arrays, solo, stop_at, those_of, train_small, weights
 from jax_tasks import Drift
 from logs import play
 from tasks import Faulty, Follow, Task
@@ -41,7 +41,9 @@ def on_drift(algo, **options):
 
 def resume_drift(algo, folder, **options):
     options |= data_for(algo)
-    return canter.resume(folder, env=Drift(usual_actions(algo)), progress=False, **options)
+    return canter.resume(
+        folder, env=as_needed(algo, Drift(usual_actions(algo))), progress=False, **options
+    )
 
 
 def checkpoint_of(folder):
@@ -110,7 +112,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(algo, unbroken, tmp_path, 
 
 @every_algorithm("collecting", exhaustive=True)
 def test_a_host_run_resumes_with_what_it_had(algo, tmp_path):
-    env = partial(Follow, usual_actions(algo))
+    env = as_needed(algo, partial(Follow, usual_actions(algo)))
     data = {"data": play(env)} if needs(algo, "data") else {}
     stopped = train_small(algo, env, out=tmp_path, log_every=32, callback=stop_at(128), **data)
     unchanged = canter.resume(tmp_path, env=env, steps=128, progress=False, **data)
@@ -122,7 +124,7 @@ def test_a_host_run_resumes_with_what_it_had(algo, tmp_path):
 
 @every_algorithm("spaces", exhaustive=True)
 def test_both_saved_policies_keep_their_normalisers(algo, tmp_path):
-    env = partial(Follow, usual_actions(algo), centre=1000, spread=50)
+    env = as_needed(algo, partial(Follow, usual_actions(algo), centre=1000, spread=50))
     run = train_small(algo, env, out=tmp_path, norm_obs=True, eval_every=1000)
     before = weights(run.policy)
     assert before["normalizer.obs.mean"] == pytest.approx([1000, 1000], abs=10)
@@ -130,16 +132,16 @@ def test_both_saved_policies_keep_their_normalisers(algo, tmp_path):
     assert same_arrays(before, weights(run.policy))
     raw = np.random.default_rng(0).normal(1000, 50, (100, 2))
     for which in ("latest", "best"):
-        loaded = canter.load(tmp_path, which=which)
-        run.policy.reset()
-        assert np.array_equal([*map(loaded.act, raw)], [*map(run.policy.act, raw)])
-        assert not has(algo, "value") or loaded.value(raw[0]) == run.policy.value(raw[0])
+        loaded, trained = solo(canter.load(tmp_path, which=which)), solo(run.policy)
+        trained.reset()
+        assert np.array_equal([*map(loaded.act, raw)], [*map(trained.act, raw)])
+        assert not has(algo, "value") or loaded.value(raw[0]) == trained.value(raw[0])
 
 
 @every_algorithm("collecting", exhaustive=True)
 def test_a_nan_from_the_environment_stops_the_run_and_keeps_the_checkpoint(algo, tmp_path):
     at = 51 if needs(algo, "cost") else 50  # looking for the cost takes a step
-    env = partial(Faulty, "reward", at, usual_actions(algo))
+    env = as_needed(algo, partial(Faulty, "reward", at, usual_actions(algo)), late=False)
     data = {"data": play(Task)} if needs(algo, "data") else {}
     with pytest.raises(canter.CanterError, match=r"step 50 of each copy.*reward .* is NaN"):
         train_small(algo, env, out=tmp_path, checkpoint_every=64, **data)

@@ -88,7 +88,7 @@ class HostBackend(Backend):
             else:
                 self.reports_cost = True
             last, next_obs = outcome.last, spec.restricted(next_obs)
-            if spec.padded:  # nothing may flow into or out of a filler step
+            if spec.padded and obs.alive is not None:  # nothing flows into or out of a filler
                 terminated, last = terminated | ~obs.alive, last | ~obs.alive
             if self._mind.spent is not None:
                 obs = obs._replace(spent=self._mind.spent)

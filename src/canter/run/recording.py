@@ -45,9 +45,10 @@ def record(
         if parts[role][0] is not None and (reports_cost or role != "costs")
     }
     spec = evaluator.spec
-    spaces = spec.observation_space, spec.action_space
-    spaces = team_data.joint_spaces(spec) if isinstance(spec, TeamSpec) else spaces
-    return Dataset._of(Found("recorded", arrays, *spaces, "env"), Reading())
+    observed, acted = spec.observation_space, spec.action_space
+    if isinstance(spec, TeamSpec):
+        observed, acted = team_data.joint_spaces(spec)
+    return Dataset._of(Found("recorded", arrays, observed, acted, "env"), Reading())
 
 
 def _columns(spec: Spec, move: Move) -> dict[str, Tree]:

@@ -28,7 +28,7 @@ from canter.core.spec import Spec
 
 
 class TeamActors(Teamwork, PolicyLearner):
-    model_options: ClassVar = (*PolicyLearner.model_options, *SHARING)
+    model_options: ClassVar[tuple[str, ...]] = (*PolicyLearner.model_options, *SHARING)
 
     n_envs: Size = 8
     norm_obs: bool = True
@@ -50,7 +50,7 @@ class TeamActors(Teamwork, PolicyLearner):
 class TeamPPO(TeamActors, Refined):
     """Each agent follows its own reward."""
 
-    model_options: ClassVar = (*Refined.model_options, *SHARING)
+    model_options: ClassVar[tuple[str, ...]] = (*Refined.model_options, *SHARING)
 
     norm_reward: bool = False
     n_epochs: Size = 5

@@ -61,7 +61,13 @@ class Examples(NamedTuple):
 
 
 class PolicyLearner(Online):
-    model_options: ClassVar = ("norm_obs", "norm_reward", "net_arch", "activation_fn", "memory")
+    model_options: ClassVar[tuple[str, ...]] = (
+        "norm_obs",
+        "norm_reward",
+        "net_arch",
+        "activation_fn",
+        "memory",
+    )
     learns_late: ClassVar = False  # from steps that an earlier policy took
 
     n_envs: Size = 8

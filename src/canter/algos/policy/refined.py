@@ -23,7 +23,11 @@ from canter.nets.layers import in_bfloat16
 
 
 class Refined(Clipped, Cloning, ScaledValues, PolicyGradient):
-    model_options: ClassVar = (*PolicyLearner.model_options, "value_norm", "policy_vf_coef")
+    model_options: ClassVar[tuple[str, ...]] = (
+        *PolicyLearner.model_options,
+        "value_norm",
+        "policy_vf_coef",
+    )
 
     vf_coef: NonNegative = 0.5
     """Weight of the critic's squared error."""

@@ -12,7 +12,7 @@ from canter.envs.jax_env import JaxStep, JaxTeamEnv
 
 AGENTS, SECONDS, DAMPING = 3, 0.1, 0.25
 TOUCHING, STIFFNESS, SOFTNESS = 0.3, 100.0, 1e-3  # the distance of two centres, and their contact
-PUSHES = 5 * np.float32([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])
+PUSHES = 5 * np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]], np.float32)
 OTHERS = np.array([[other for other in range(AGENTS) if other != own] for own in range(AGENTS)])
 
 
