@@ -52,7 +52,7 @@ class TwoStep(JaxTeamEnv):
 
 
 class Message(JaxTeamEnv):
-    """The first agent alone sees a target of ±0.5. Both lose the square of the second one's miss."""
+    """The first agent alone sees a target of ±0.5. Both lose the square of the other's miss."""
 
     possible_agents = ("sender", "receiver")
     observation_space = action_space = spaces.Box(-1, 1, (1,))

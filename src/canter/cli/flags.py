@@ -12,7 +12,7 @@ def text(metavar: str, explanation: str) -> Any:
 
 Text = str | None
 Steps = Annotated[Text, text("N", "Steps in all, such as 50000 or 1e6.")]
-Env = Annotated[Text, Argument(metavar="ENV", help="A Gymnasium id, or module:name.")]
+Env = Annotated[Text, Argument(metavar="ENV", help="A Gymnasium or PettingZoo id, or module:name.")]
 EvalEnv = Annotated[Text, text("ENV", "Evaluate on this environment while training.")]
 EnvArgs = Annotated[list[str] | None, text("KEY=VALUE", "A keyword for making the environment.")]
 Bounds = Annotated[Text, text("RULE", "Hard action bounds: a rule's name, or module:function.")]

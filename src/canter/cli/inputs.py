@@ -4,7 +4,7 @@ import ast
 import json
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -77,7 +77,7 @@ _READERS = {
 }
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path, prepare: Callable[[str], str] = str) -> dict[str, Any]:
     """The keywords in a TOML, YAML or JSON file. A run's own config.json is such a file."""
     read = _READERS.get(path.suffix.lower())
     if read is None:
@@ -89,7 +89,7 @@ def read_config(path: Path) -> dict[str, Any]:
             content = file.read(LARGEST_CONFIG_BYTES + 1)
         if len(content) > LARGEST_CONFIG_BYTES:
             raise OptionError(f"a config file has at most {LARGEST_CONFIG_BYTES:,} bytes.")
-        given = read(content.decode("utf-8-sig"))
+        given = read(prepare(content.decode("utf-8-sig")))
         if not isinstance(given, dict | None):
             raise OptionError(f"it holds a {type(given).__name__}, not options by name.")
         keywords = as_keywords(given or {})

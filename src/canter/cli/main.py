@@ -39,7 +39,7 @@ from canter.cli.flags import (
 )
 
 app = typer.Typer(
-    help="Train reinforcement-learning policies on a Gymnasium environment or a data set.",
+    help="Train reinforcement-learning policies on an environment or a data set.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -264,6 +264,25 @@ def list_algorithms(
         listing.overview(as_json)
     else:
         listing.options(algo, as_json)
+
+
+@app.command("import-config")
+def import_config(
+    library: Annotated[str, Argument(metavar="openrl", help="Whose settings these are.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="Its config file.")],
+    algo: Annotated[
+        Text, Argument(metavar="ALGO", help="By default, what the file implies.")
+    ] = None,
+    env: Env = None,
+    data: Annotated[Text, text("PATH", "Demonstrations, for its epochs of cloning.")] = None,
+    out: Annotated[Path | None, text("FILE", "Also write the config, as YAML or JSON.")] = None,
+    overwrite: Overwrite = False,
+    as_json: Annotated[bool, Option("--json", help="It prints JSON in any case.")] = False,
+) -> None:
+    """Translate another library's settings for `train --config`, and name what is lost."""
+    from canter.cli import importing
+
+    importing.import_config(library, file, algo, env, data, out, overwrite)
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:

@@ -15,6 +15,9 @@ from canter.run.acting import Actor, Weights
 from canter.run.origin import Origin
 from canter.run.policy import Policy
 
+# What environments call an entry for the whole team.
+TEAM_ENTRIES = {"common", "__all__", "__common__"}
+
 
 class TeamPolicy(Policy):
     """Its two spaces are dicts by agent. Agents that `obs` leaves out count as absent."""
@@ -41,8 +44,8 @@ class TeamPolicy(Policy):
         frames = TeamFrames(self._team if with_state else self._team.without_state(), 1)
         shown = frames.places("observations of a team", obs)
         masks = dict(frames.places("masks of a team", {} if mask is None else mask))
-        if obs and not shown:
-            name, agents = next(iter(obs)), map(str, self._team.members)
+        for name in obs.keys() - self._team.members.keys() - TEAM_ENTRIES:
+            agents = map(str, self._team.members)
             raise EnvError(f"The team has no agent {name!r}. {suggestion(str(name), agents)}")
         alive = np.zeros((1, *self._team.agent_axis), bool)
         for index, own in shown:
