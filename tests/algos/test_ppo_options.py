@@ -176,7 +176,7 @@ def test_active_masks(option, metric, masked, unmasked):
     for is_on, expected in [(True, masked), (False, unmasked)]:
         algo = MAPPO(**BARE, **{option: is_on})
         model = algo.build(TEAM, KEY)
-        model = replace(model, critic=linear(model.critic))
+        model = jax.tree.map(jnp.zeros_like, model)
         steps = rollout(algo, model, jnp.array([[[2.0, 0]]]), jnp.array([[[True, False]]]))
         assert algo.loss(model, algo.judged(model, steps), START)[1][metric] == pytest.approx(
             expected

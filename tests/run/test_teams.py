@@ -126,6 +126,8 @@ def test_agents_with_different_spaces_and_masks_act_legally(algo, shared, tmp_pa
     }
     assert play(policy, make()) == canter.evaluate(policy, make, episodes=1).returns[0]
     play(policy, make(), explore=True)
+    with pytest.raises(canter.CanterError, match="trained with action masks"):
+        policy.act(make().reset()[0])
 
 
 @pytest.mark.slow
@@ -133,7 +135,7 @@ def test_agents_with_different_spaces_and_masks_act_legally(algo, shared, tmp_pa
 def test_boxes_of_different_sizes_with_a_rule_for_one_agent(algo, tmp_path):
     bounds = {"first": numpy_rule}
     train_small(algo, UNEVEN_BOXES, bounds=bounds, out=tmp_path, eval_every=100)
-    with pytest.raises(canter.CanterError, match="a dict for first.*Pass it again"):
+    with pytest.raises(canter.CanterError, match=r"a dict for first.*Pass it again"):
         canter.load(tmp_path)
     assert np.isfinite(play(canter.load(tmp_path, bounds=bounds), UNEVEN_BOXES(), explore=True))
 

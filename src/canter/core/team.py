@@ -61,7 +61,10 @@ class TeamSpec(Spec):
 
     @cached_property
     def slots(self) -> np.ndarray:
-        """By agent, which of the shared form's choices, or continuous dimensions, are its own."""
+        """By agent, which of the shared form's choices, or continuous dimensions, are its own.
+
+        A branch that an agent lacks is left its first choice.
+        """
 
         def own(member: Spec) -> np.ndarray:
             pairs = zip_longest(self.branches, member.branches, fillvalue=1)
@@ -69,6 +72,12 @@ class TeamSpec(Spec):
             return np.concatenate([np.arange(most) < size for most, size in parts])
 
         return np.stack([own(member) for member in self.members.values()])
+
+    @cached_property
+    def mask_columns(self) -> list[np.ndarray]:
+        """Where each agent's own mask lies in the shared one."""
+        pairs = zip(self.slots, self.members.values(), strict=True)
+        return [np.flatnonzero(slots)[: sum(member.branches)] for slots, member in pairs]
 
     def restricted(self, obs: Obs) -> Obs:
         if obs.mask is not None or self._has_even_actions:
@@ -99,10 +108,9 @@ class TeamSpec(Spec):
     def shared_masks(self, own: list[np.ndarray | None], alive: np.ndarray) -> np.ndarray:
         """From each agent's batch of masks, if it has one. An absent agent may do anything."""
         masks = np.tile(self.slots, (len(alive), 1, 1))
-        for index, (member, mask) in enumerate(zip(self.members.values(), own, strict=True)):
+        for index, mask in enumerate(own):
             if mask is not None:
-                columns = np.flatnonzero(self.slots[index])[: sum(member.branches)]
-                masks[:, index, columns] = mask | ~alive[:, index, None]
+                masks[:, index, self.mask_columns[index]] = mask | ~alive[:, index, None]
         return masks
 
     def shared_actions(self, own: list[AnyArray]) -> AnyArray:

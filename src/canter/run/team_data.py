@@ -36,10 +36,10 @@ def _by_name(spec: TeamSpec) -> list[int]:
 
 def _joint(spec: TeamSpec, obs: Obs) -> Obs:
     value = {str(a): spec.own_observations(obs.value, i) for i, a in enumerate(spec.members)}
-    order, mask = _by_name(spec), obs.mask
-    return Obs(
-        value | {PRESENT: obs.alive}, None if mask is None else mask[:, order][:, spec.slots[order]]
-    )
+    mask = obs.mask
+    if mask is not None:
+        mask = np.concatenate([mask[:, i, spec.mask_columns[i]] for i in _by_name(spec)], axis=1)
+    return Obs(value | {PRESENT: obs.alive}, mask)
 
 
 def as_one_agent(spec: TeamSpec, obs: Obs, actions: Tree, outcome: Outcome) -> tuple:

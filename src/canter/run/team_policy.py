@@ -27,6 +27,8 @@ class TeamPolicy(Policy):
         assert isinstance(actor.spec, TeamSpec)
         self._team, members = actor.spec, actor.spec.members
         self._check_shown = shown_check(self._team)
+        self._masked: set[int] = set()  # the agents that have had a mask, as not all need to
+        self._forgotten = False  # whether one of those has none this time
         self.observation_space = {agent: m.observation_space for agent, m in members.items()}
         self.action_space = {agent: m.action_space for agent, m in members.items()}
 
@@ -47,13 +49,16 @@ class TeamPolicy(Policy):
         for name in obs.keys() - self._team.members.keys() - TEAM_ENTRIES:
             agents = map(str, self._team.members)
             raise EnvError(f"The team has no agent {name!r}. {suggestion(str(name), agents)}")
-        alive = np.zeros((1, *self._team.agent_axis), bool)
+        alive, masked = np.zeros((1, *self._team.agent_axis), bool), set()
         for index, own in shown:
             legal = find_mask(own, {"action_mask": masks.get(index)})
             # The step that ends an agent's episode may still show it either of these.
             if own is not None and not allows_nothing(legal):
                 frames.write(0, index, own, legal)
                 alive[0, index] = True
+                masked |= set() if legal is None else {index}
+        self._forgotten = any(alive[0, index] for index in self._masked - masked)
+        self._masked |= masked
         if with_state:
             frames.write_state(0, state)
         seen = frames.snapshot(alive)
@@ -61,7 +66,8 @@ class TeamPolicy(Policy):
         return seen
 
     def _lacks_mask(self, seen: Obs) -> bool:
-        return super()._lacks_mask(seen) and bool(np.any(seen.alive))
+        never_given = not self._masked and bool(np.any(seen.alive))
+        return self._team.masked and (never_given or self._forgotten)
 
     def _answer(self, actions: Any, seen: Obs) -> dict[Any, Any]:
         assert seen.alive is not None
