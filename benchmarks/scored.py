@@ -91,6 +91,17 @@ CIRCLING = [
     ),
 ]
 
+SPREAD, SPEAKER_LISTENER = "mpe/simple_spread-v4", "mpe/simple_speaker_listener-v4"
+_TEAMS = "ippo mappo jrpo happo mat coma vdn qmix wqmix qtran collaq madqn maddpg atoc"
+# A team's target is a share of the gap from random play to the script.
+TEAMS = [
+    *(
+        Scored(a, SPREAD, 0.8 if a in ("mappo", "mat", "happo", "qmix") else None)
+        for a in _TEAMS.split()
+    ),
+    Scored("mappo", SPEAKER_LISTENER),
+]
+
 # The target is half of the published return.
 VELOCITY = [
     Scored(

@@ -11,6 +11,7 @@ from statistics import mean, median
 from typing import Any
 
 import numpy as np
+import particles
 import point_circle
 from jobs import EVALUATION_EPISODES, EVALUATION_SEED, TRAINING_SEEDS, on_all_cores
 from publishing import HERE, machine, number, publish, table
@@ -22,6 +23,7 @@ from scored import (
     POLICY_GRADIENTS,
     PROMPTS,
     RECORDED,
+    TEAMS,
     VALUE_LEARNERS,
     VELOCITY,
     Scored,
@@ -161,6 +163,36 @@ def prompts(measured: list[tuple[Scored, Runs]]) -> str:
     return table(["Examples chosen", "Solved", "Seeds 0, 1, 2"], rows)
 
 
+def teams(measured: list[tuple[Scored, Runs]]) -> str:
+    def tenths(value: float) -> str:
+        return f"{value:.1f}".replace("-", "−")
+
+    tables = []
+    for env in dict.fromkeys(row.env for row, _ in measured):
+        low, high = particles.yardsticks(env, EVALUATION_EPISODES, EVALUATION_SEED)
+        rows = [
+            [name, tenths(x), "", "", "", "", ""]
+            for name, x in [("Random", low), ("Scripted", high)]
+        ]
+        for row, runs in (pair for pair in measured if pair[0].env == env):
+            middle, known = median(run["score"] for run in runs), cells(row, runs)
+            closed = (middle - low) / (high - low)
+            target = (
+                ""
+                if row.target is None
+                else f"{row.target:.0%}" + " (missed)" * (closed < row.target)
+            )
+            each = ", ".join(tenths(run["score"]) for run in runs)
+            shares = f"**{tenths(middle)}**", each, f"{closed:.0%}", target
+            rows.append([known["Algorithm"], *shares, known["Steps"], known["Seconds"]])
+        tables.append(
+            table(
+                [env, "Return", "Seeds 0, 1, 2", "Gap closed", "Target", "Steps", "Seconds"], rows
+            )
+        )
+    return "\n\n".join(tables)
+
+
 def write_tables(results: dict[str, Any]) -> None:
     def measured(rows: list[Scored]) -> list[tuple[Scored, Runs]]:
         whole = (row for row in rows if len(results.get(row.name, ())) == len(TRAINING_SEEDS))
@@ -190,6 +222,7 @@ def write_tables(results: dict[str, Any]) -> None:
             [with_costs(row, runs, row.target, row.cost_limit) for row, runs in measured(VELOCITY)],
             f"Algorithm|Environment|{scores}|Cost|Costs of the seeds|Steps|Seconds|Published",
         ),
+        "teams": teams(measured(TEAMS)),
         "machine": f"Measured on {'; '.join(machines)}.",
     }
     for section, text in sections.items():
@@ -202,7 +235,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder of public data sets, for those rows")
     arguments = parser.parse_args()
     longest_first = (
-        VELOCITY + CIRCLING + OFFLINE + VALUE_LEARNERS + POLICY_GRADIENTS + ONLINE + [PROMPTS]
+        VELOCITY
+        + TEAMS
+        + CIRCLING
+        + OFFLINE
+        + VALUE_LEARNERS
+        + POLICY_GRADIENTS
+        + ONLINE
+        + [PROMPTS]
     )
     rows = [row for row in longest_first if re.search(arguments.wanted, row.name)]
     if arguments.data is None and set(rows) & set(OFFLINE):

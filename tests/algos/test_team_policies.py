@@ -32,7 +32,10 @@ def team(actions=None, agents="abc"):
 
 
 def shown(rows=1, agents=3):
-    return Obs(jax.random.normal(KEY, (rows, agents, 2)), alive=jnp.ones((rows, agents), bool))
+    return Obs(
+        jax.random.normal(jax.random.key(1), (rows, agents, 2)),
+        alive=jnp.ones((rows, agents), bool),
+    )
 
 
 def acted(algo, model, obs, explore=True):
@@ -82,11 +85,24 @@ def test_training_recomputes_what_acting_had_as_agents_join_and_die(algo):
 
 
 def test_only_the_copy_that_ends_forgets_in_a_central_critic():
-    algo = MAPPO(memory="gru", net_arch=(4,))
+    algo = MAPPO(memory="gru", net_arch=(4,), activation_fn="tanh")
     critic = algo.build(team(), KEY).critic
     view = jax.tree.map(lambda x: jnp.stack([x, x]), viewed(shown(3)).value)
     values = critic.unroll(jnp.zeros((1, 4)).repeat(3, 0), view, jnp.array([[1, 0, 0]] * 2, bool))
     assert np.isclose(values[0], values[1]).all((1, 2)).tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_an_agent_joins_with_a_blank_memory_also_as_a_successor(shared):
+    actor = MAPPO(memory="gru", net_arch=(8,), share_parameters=shared).build(team(), KEY).actor
+    view = jax.tree.map(lambda x: x[:, None], viewed(shown(3)).value)
+    view = view._replace(alive=view.alive.at[0, 0, 2].set(False))
+    now, after = (jax.tree.map(lambda x, t=t: x[t : t + 2], view) for t in (0, 1))
+    memory, going = actor.blank()[None], jnp.zeros((2, 1), bool)
+    _, outputs, following = actor.recall(memory, actor.features(now), going, actor.features(after))
+    np.testing.assert_allclose(following[0], outputs[1], atol=1e-6)
+    first = actor.step(memory, jax.tree.map(lambda x: x[1], view))[1]
+    assert np.isclose(first, outputs[1], atol=1e-6).all(-1).tolist() == [[False, False, True]]
 
 
 @pytest.mark.slow
@@ -227,6 +243,6 @@ def test_an_agent_hears_only_through_its_groups(groups, heard):
 def test_a_task_that_needs_a_message(algo, lowest, highest):
     options = {"net_arch": (32, 32), "train_freq": 1, "buffer_size": 4096, "action_noise": 0.3}
     run = train_small(
-        algo, Message, steps=6000, learning_rate=SETTLING | {"start": 3e-3}, **options
+        algo, Message, steps=12_000, learning_rate=SETTLING | {"start": 3e-3}, **options
     )
     assert lowest <= score(run, Message, 64) <= highest

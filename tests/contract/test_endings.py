@@ -27,6 +27,10 @@ QUICK_VALUES = {
     "return_steps": 2,
     "norm_reward": True,  # values are in the environment's units all the same
 }
+OWN_VALUES = {
+    "coma": {"tau": 0.5},  # its target moves only once for each rollout
+    "mat": {"learning_rate": QUICK_VALUES["learning_rate"] | {"start": 0.005}},  # a transformer
+}
 
 
 def value_on_arrival(policy, place):
@@ -38,7 +42,7 @@ def value_on_arrival(policy, place):
 
 
 def check_values(algo, env):
-    options = those_of(algo, QUICK_VALUES) | {"steps": 6000}
+    options = those_of(algo, QUICK_VALUES) | OWN_VALUES.get(algo, {}) | {"steps": 6000}
     if those_of(algo, {"burn_in": 0}):  # a memory counts steps, and must extrapolate past the limit
         options["steps"] = 20_000
     if not has(algo, "collecting"):

@@ -56,6 +56,12 @@ class World(eqx.Module):
         return tuple(map(observed_by, range(view.alive.shape[-1]))), view.alive
 
 
+def _from_a_blank(network: Network, features: Features) -> Outputs:
+    assert network.cell is not None
+    blank = jnp.tile(network.cell.blank(), (*features.shape[:-1], 1))
+    return network.output(network.cell.step(blank, features)[1])
+
+
 class Members(eqx.Module):
     """A network for each agent: one for all, or a stack of them. An absent agent forgets all."""
 
@@ -113,7 +119,11 @@ class Members(eqx.Module):
         recall: Any = Network.recall
         if self._stacked:
             recall = jax.vmap(recall, (0, 1, 2, 2, 2), Unrolled(1, 2, 2))  # type: ignore[arg-type]
-        return recall(self.network, memory, now, last[..., None] | ~alive, after)
+        unrolled = recall(self.network, memory, now, last[..., None] | ~alive, after)
+        if memory is None or after is None:
+            return unrolled
+        joining = self._each(_from_a_blank, 2)(self.network, after)
+        return unrolled._replace(following=jnp.where(alive[..., None], unrolled.following, joining))
 
     @property
     def _stacked(self) -> bool:
