@@ -31,7 +31,7 @@ REFUSED = {
         "dqn qrdqn c51 iqn fqf rainbow mdqn sql sqn dqn_stdim dqfd pqn": _NO_ARGMAX | _SINGLE_STEPS,
         "bdq": _ONE_HEAD | _SINGLE_STEPS,
         "r2d2 r2d2_gtrxl r2d3 ngu": _NO_ARGMAX,
-        "ppo trpo a2c ppo_stdim ppg ppo_offpolicy ppg_offpolicy impala": _ONE_HEAD,
+        "trpo a2c ppo_stdim ppg ppo_offpolicy ppg_offpolicy impala": _ONE_HEAD,
         "pg ppo_pg": _ONE_HEAD | _NO_CRITIC,
         "acer": _NO_ARGMAX,
         "prompt_pg": _TEXTS | _ONE_HEAD | _SINGLE_STEPS | _NO_CRITIC,
@@ -42,7 +42,7 @@ REFUSED = {
         "td3_bc cql edac bcq bcq_lag": _LOGGED | _NO_GRADIENT,
         "iql crr c_crr": _LOGGED | _DENSITY,
         "vae_bc ibc coptidice": _LOGGED | _DENSITY | _NO_CRITIC,
-        "ippo mappo jrpo happo mat maddpg atoc": _ONE_HEAD,
+        "maddpg atoc": _ONE_HEAD,
         "vdn qmix wqmix qtran collaq madqn": _NO_ARGMAX,
         "coma": _lacks("its baseline is a sum over all actions", *_NO_ARGMAX),
     }.items()

@@ -9,6 +9,7 @@ from scipy import stats
 from canter.maths.distributions import (
     Categorical,
     Gaussian,
+    Hybrid,
     TanhGaussian,
     TruncatedGaussian,
     clip_log_std,
@@ -97,3 +98,15 @@ def test_kl_divergences():
         Categorical.masked(jnp.log(jnp.array([p])), legal) for p in ([1.0, 1, 9], [1.0, 3, 1])
     )
     assert even.kl(skewed) == pytest.approx(0.5 * np.log(2) + 0.5 * np.log(2 / 3))
+
+
+def test_a_hybrid_is_the_product_of_its_two_parts():
+    choice = Categorical.masked(jnp.zeros((1, 3)), jnp.array([[False, True, True]]))
+    both = Hybrid(choice, Gaussian(jnp.array([0.5]), jnp.zeros(1)))
+    assert both.best().tolist() == [1, 0.5]
+    assert both.log_prob(jnp.array([2, 1.5])) == pytest.approx(np.log(0.5) + stats.norm.logpdf(1))
+    assert both.entropy() == pytest.approx(np.log(2) + stats.norm.entropy())
+    assert set(jax.vmap(both.sample)(jax.random.split(jax.random.key(0), 40))[:, 0].tolist()) == {
+        1,
+        2,
+    }

@@ -140,6 +140,21 @@ def test_boxes_of_different_sizes_with_a_rule_for_one_agent(algo, tmp_path):
     assert np.isfinite(play(canter.load(tmp_path, bounds=bounds), UNEVEN_BOXES(), explore=True))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["mappo", pytest.param("mat", marks=pytest.mark.exhaustive)])
+def test_a_team_of_a_discrete_and_a_continuous_agent_learns(algo):
+    make = partial(Crew, (Follow, partial(Follow, "continuous")))
+    policy = train_small(algo, make, steps=6000, learning_rate=3e-3).policy
+    assert min(map(np.mean, canter.evaluate(policy, make).agent_returns.values())) > 8.5
+
+
+@pytest.mark.slow
+def test_such_a_team_keeps_masks_and_bounds_through_a_recording():
+    make, how = partial(Crew, (Masked, Bounded)), {"bounds": numpy_rule}
+    data = canter.record(train_small("ippo", make, **how).policy, make, episodes=4, explore=True)
+    assert train_small("ippo", make, data=data, **how).metrics[0]["loss/bc"] < 3
+
+
 def test_each_agents_own_space_has_its_own_statistics():
     class Wide(Follow):
         def __init__(self):

@@ -30,7 +30,9 @@ class About:
 
 
 class Decision(NamedTuple):
-    action: Tree  # int32 `(batch, branches)`, or float32 `(batch, action_size)` in the unit box
+    # int32 `(batch, branches)`, or float32 `(batch, action_size)` in the unit box. A hybrid action
+    # has the two side by side, as float32.
+    action: Tree
     memory: Tree = None
     extras: Tree = None  # kept as `Step.extras`
 

@@ -20,8 +20,8 @@ class Obs(NamedTuple):
     """What an agent is shown."""
 
     value: Tree  # the observation, in its space's own structure
-    # Legal choices, the branches side by side. Where a team's continuous actions differ in size,
-    # the dimensions that each agent has.
+    # Legal choices, the branches side by side. Where a team's actions differ, they are followed
+    # by which of the continuous dimensions each agent has.
     mask: AnyArray | None = None
     bounds: Bounds | None = None  # only where an action was taken, so never on `next_obs`
     # False on padding: an absent agent, or an autoreset's filler. A team's `next_obs` also counts

@@ -59,6 +59,10 @@ class Spec:
         return tuple(int(size) for leaf in parts for size in choices(leaf)[0])
 
     @property
+    def mask_size(self) -> int:
+        return sum(self.branches)
+
+    @property
     def n_joint(self) -> int:
         """The number of ways to make all the discrete choices at once."""
         return math.prod(self.branches)

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from canter.core.arrays import AnyArray, Tree, aligned, map_arrays, namespace
+from canter.core.arrays import AnyArray, Tree, aligned, map_arrays
 from canter.core.errors import EnvError
 from canter.core.experience import Obs
 from canter.core.spaces import blank, from_json, leaves, same_layout, to_json
@@ -79,6 +79,19 @@ class TeamSpec(Spec):
         pairs = zip(self.slots, self.members.values(), strict=True)
         return [np.flatnonzero(slots)[: sum(member.branches)] for slots, member in pairs]
 
+    @cached_property
+    def action_columns(self) -> list[np.ndarray]:
+        """Where each agent's own action lies in the shared one."""
+        first = len(self.branches)
+        own = (
+            np.r_[: len(m.branches), first : first + m.action_size] for m in self.members.values()
+        )
+        return list(own)
+
+    @property
+    def mask_size(self) -> int:
+        return super().mask_size if self._has_even_actions else self.slots.shape[1]
+
     def restricted(self, obs: Obs) -> Obs:
         if obs.mask is not None or self._has_even_actions:
             return obs
@@ -107,16 +120,19 @@ class TeamSpec(Spec):
 
     def shared_masks(self, own: list[np.ndarray | None], alive: np.ndarray) -> np.ndarray:
         """From each agent's batch of masks, if it has one. An absent agent may do anything."""
-        masks = np.tile(self.slots, (len(alive), 1, 1))
+        masks = np.tile(self.slots[:, : self.mask_size], (len(alive), 1, 1))
         for index, mask in enumerate(own):
             if mask is not None:
                 masks[:, index, self.mask_columns[index]] = mask | ~alive[:, index, None]
         return masks
 
-    def shared_actions(self, own: list[AnyArray]) -> AnyArray:
-        """From a `(batch, size)` array for each agent, padded with zeros."""
-        xp, widest = namespace(own[0]), len(self.branches) + self.action_size
-        return xp.stack([xp.pad(x, ((0, 0), (0, widest - x.shape[1]))) for x in own], axis=1)
+    def shared_actions(self, own: list[np.ndarray]) -> np.ndarray:
+        """From a batch for each agent, padded with zeros."""
+        shape = len(own[0]), len(own), len(self.branches) + self.action_size
+        actions = np.zeros(shape, np.float32 if self.action_size else np.int32)
+        for index, action in enumerate(own):
+            actions[:, index, self.action_columns[index]] = action
+        return actions
 
     def check_fits(self, other: Spec, whose: str) -> None:
         agents = list(other.members) if isinstance(other, TeamSpec) else "one agent"

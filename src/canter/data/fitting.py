@@ -184,7 +184,8 @@ def _checked_masks(data: Transitions, own: Spaces) -> np.ndarray | None:
             f"its action masks have {masks.shape[1]} entries, but {own.action} has "
             f"{sum(branches)} choices. To name the actions, give action_space."
         )
-    parts, offsets = leaves(own.action), np.cumsum([0, *branches[:-1]])
+    parts = [(path, leaf) for path, leaf in leaves(own.action) if not isinstance(leaf, spaces.Box)]
+    offsets = np.cumsum([0, *branches[:-1]])
     picks = [
         pick(data.actions, p).reshape(len(data.at), -1) - choices(leaf)[1] for p, leaf in parts
     ]

@@ -13,47 +13,63 @@ from canter.maths.bound_maps import to_interval
 
 
 class ActionMap:
-    """Works on batches: in NumPy on the host, in JAX when compiled."""
+    """Works on batches: in NumPy on the host, in JAX when compiled.
+
+    An agent's action has the indices of the discrete parts, and then the point of the unit box.
+    """
 
     def __init__(self, space: spaces.Space, bounds_map: str = "linear"):
         self.space = space
         self._bounds_map = bounds_map
         self._leaves = [leaf for _, leaf in leaves(space)]
         self._simple = self._leaves[0] is space
-        ends = np.cumsum([math.prod(leaf.shape) for leaf in self._leaves])
-        self._columns = [slice(a, b) for a, b in zip([0, *ends], ends, strict=False)]
-        self._continuous = isinstance(self._leaves[0], spaces.Box)
-        if self._continuous:
-            low = np.concatenate([leaf.low.ravel() for leaf in self._leaves])
-            high = np.concatenate([leaf.high.ravel() for leaf in self._leaves])
-            self.limits = Bounds(low.astype(float), high.astype(float))
-        else:
-            starts = np.concatenate([choices(leaf)[1] for leaf in self._leaves])
-            self._starts = starts if starts.any() else None
+        self._boxes = [leaf for leaf in self._leaves if isinstance(leaf, spaces.Box)]
+        discrete = [leaf for leaf in self._leaves if not isinstance(leaf, spaces.Box)]
+        self._box_columns, self._choice_columns = _columns(self._boxes), _columns(discrete)
+        low = np.concatenate([[], *(leaf.low.ravel() for leaf in self._boxes)])
+        high = np.concatenate([[], *(leaf.high.ravel() for leaf in self._boxes)])
+        self.limits = Bounds(low.astype(float), high.astype(float))
+        starts = np.concatenate([np.zeros(0, int), *(choices(leaf)[1] for leaf in discrete)])
+        self._branches, self._starts = len(starts), starts if starts.any() else None
 
     def to_env(self, action: AnyArray, bounds: Bounds | None) -> Tree:
-        on_host = isinstance(action, np.ndarray)
-        if self._continuous:
+        on_host, picks, point = isinstance(action, np.ndarray), action, action
+        if self._boxes:
             # In float64 on the host, so that the final cast cannot step over a bound.
-            x = action.astype(float) if on_host else action
+            x = action[:, self._branches :] if self._branches else action
             kind = "linear" if bounds is None else self._bounds_map
-            flat = to_interval(x, bounds or self.limits, self.limits, kind)
-        else:
-            flat = action if self._starts is None else action + self._starts
+            point = to_interval(
+                x.astype(float) if on_host else x, bounds or self.limits, self.limits, kind
+            )
+        if self._branches:
+            picks = (
+                action[:, : self._branches].astype(np.int32) if action.dtype.kind == "f" else action
+            )
+            picks = picks if self._starts is None else picks + self._starts
         if self._simple:
-            return _as_member(flat, self.space, on_host)
-        pairs = zip(self._leaves, self._columns, strict=True)
-        return assemble(self.space, (_as_member(flat[:, c], leaf, on_host) for leaf, c in pairs))
+            return _as_member(point if self._boxes else picks, self.space, on_host)
+        points, picked = (
+            (point[:, c] for c in self._box_columns),
+            (picks[:, c] for c in self._choice_columns),
+        )
+        parts = (
+            _as_member(next(points if isinstance(leaf, spaces.Box) else picked), leaf, on_host)
+            for leaf in self._leaves
+        )
+        return assemble(self.space, parts)
 
     def from_env(self, batch: Tree) -> np.ndarray:
         """The agent's form of executed actions, on the static scale of the action space."""
-        parts = [pick(batch, path) for path, _ in leaves(self.space)]
+        found = sorted(leaves(self.space), key=lambda pair: isinstance(pair[1], spaces.Box))
+        parts = [pick(batch, path) for path, _ in found]
         flat = np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
-        if not self._continuous:
-            return (flat if self._starts is None else flat - self._starts).astype(np.int32)
+        picks, point = np.split(flat, [self._branches], axis=1)
+        picks = picks if self._starts is None else picks - self._starts
+        if not self._boxes:
+            return picks.astype(np.int32)
         lower, upper = self.limits
-        unit = (flat - (lower + upper) / 2) / np.where(upper > lower, (upper - lower) / 2, 1)
-        return np.clip(unit, -1, 1).astype(np.float32)
+        unit = (point - (lower + upper) / 2) / np.where(upper > lower, (upper - lower) / 2, 1)
+        return np.concatenate([picks, np.clip(unit, -1, 1)], axis=1).astype(np.float32)
 
     def clip(self, bounds: Bounds) -> Bounds:
         """`bounds` inside the action space. A NaN stays one."""
@@ -65,7 +81,7 @@ class ActionMap:
     def representable(self, bounds: Bounds) -> Bounds:
         """Round inwards to numbers of the space's own type, unless none lies between the two."""
         lower, upper = bounds.lower.copy(), bounds.upper.copy()
-        for leaf, columns in zip(self._leaves, self._columns, strict=True):
+        for leaf, columns in zip(self._boxes, self._box_columns, strict=True):
             low, high = lower[:, columns].astype(leaf.dtype), upper[:, columns].astype(leaf.dtype)
             inner_low = np.where(low < lower[:, columns], np.nextafter(low, np.inf), low)
             inner_high = np.where(high > upper[:, columns], np.nextafter(high, -np.inf), high)
@@ -73,6 +89,11 @@ class ActionMap:
             lower[:, columns] = np.where(exists, inner_low, low)
             upper[:, columns] = np.where(exists, inner_high, low)
         return Bounds(lower, upper)
+
+
+def _columns(parts: list[Any]) -> list[slice]:
+    ends = np.cumsum([math.prod(leaf.shape) for leaf in parts], dtype=int)
+    return [slice(a, b) for a, b in zip([0, *ends], ends, strict=False)]
 
 
 def _as_member(flat: AnyArray, leaf: Any, on_host: bool) -> AnyArray:

@@ -25,8 +25,10 @@ def reports_cost(pool: Pool, spec: Spec, rule: AnyRule | None, seed: int) -> boo
 
 def random_action(spec: Spec, obs: Obs, generator: np.random.Generator) -> np.ndarray:
     rows, mask = (obs.rows, *spec.agent_axis), spec.restricted(obs).mask
-    if spec.action_size:
-        return generator.uniform(-1, 1, (*rows, spec.action_size))
-    luck = generator.random((*rows, sum(spec.branches))) + (0 if mask is None else mask)
+    point, choices = generator.uniform(-1, 1, (*rows, spec.action_size)), sum(spec.branches)
+    if not choices:
+        return point
+    luck = generator.random((*rows, choices)) + (0 if mask is None else mask[..., :choices])
     parts = np.split(luck, np.cumsum(spec.branches)[:-1], axis=-1)
-    return np.stack([part.argmax(-1) for part in parts], axis=-1)
+    picks = np.stack([part.argmax(-1) for part in parts], axis=-1)
+    return np.concatenate([picks, point], axis=-1) if spec.action_size else picks

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from canter.core.arrays import AnyArray, Tree
@@ -16,15 +17,18 @@ from canter.envs.bounds import BoundsRule, find_rule
 
 class TeamActionMap:
     def __init__(self, spec: TeamSpec, bounds_map: str):
-        self._sizes = [len(m.branches) + m.action_size for m in spec.members.values()]
+        self._spec = spec
         self._maps = [ActionMap(m.action_space, bounds_map) for m in spec.members.values()]
 
     def to_env(self, action: AnyArray, bounds: Bounds | None) -> tuple[Tree, ...]:
         """One batch for each agent."""
-        return tuple(
-            own.to_env(action[:, i, :size], bounds and Bounds(*(b[:, i, :size] for b in bounds)))
-            for i, (own, size) in enumerate(zip(self._maps, self._sizes, strict=True))
-        )
+
+        def of(index: int, own: ActionMap) -> Tree:
+            size = len(own.limits.lower)
+            sides = bounds and Bounds(*(side[:, index, :size] for side in bounds))
+            return own.to_env(action[:, index, self._spec.action_columns[index]], sides)
+
+        return tuple(of(index, own) for index, own in enumerate(self._maps))
 
 
 class TeamRule:
@@ -35,42 +39,41 @@ class TeamRule:
         for agent in by_agent.keys() - spec.members.keys():
             advice = suggestion(str(agent), map(str, spec.members))
             raise OptionError(f"bounds has a rule for {agent!r}, who is no agent. {advice}")
+        if not isinstance(bounds, Mapping) and spec.action_size:  # for all that it can apply to
+            by_agent = {agent: bounds for agent, m in spec.members.items() if m.action_size}
         self._spec = spec
-        self._rules = [
-            BoundsRule(_unbounded(m) if by_agent.get(a) is None else find_rule(by_agent[a]), m)
-            for a, m in spec.members.items()
-        ]
+        self._rules = {
+            agent: BoundsRule(find_rule(rule), spec.members[agent])
+            for agent, rule in by_agent.items()
+            if rule is not None
+        }
+        self._limits = [ActionMap(m.action_space).limits for m in spec.members.values()]
 
     def why_untraceable(self, batch: int) -> str | None:
-        return next(filter(None, (rule.why_untraceable(batch) for rule in self._rules)), None)
+        reasons = (rule.why_untraceable(batch) for rule in self._rules.values())
+        return next(filter(None, reasons), None)
 
     def traced(self, obs: Obs) -> Bounds:
-        return self._of_each(BoundsRule.traced, obs)
+        return self._of_each(BoundsRule.traced, obs, jnp)
 
     def on_host(self, obs: Obs) -> Bounds:
-        return self._of_each(BoundsRule.on_host, obs)
+        return self._of_each(BoundsRule.on_host, obs, np)
 
-    def _of_each(self, call: Any, obs: Obs) -> Bounds:
+    def _of_each(self, call: Any, obs: Obs, xp: Any) -> Bounds:
         assert obs.alive is not None
-        found = []
-        for index, (agent, rule) in enumerate(zip(self._spec.members, self._rules, strict=True)):
+        found, widest = [], self._spec.action_size
+        for index, agent in enumerate(self._spec.members):
             own = Obs(self._spec.own_observations(obs.value, index), alive=obs.alive[:, index])
+            sides = [xp.tile(side, (obs.rows, 1)) for side in self._limits[index]]
             try:
-                found.append(call(rule, own))
+                sides = call(self._rules[agent], own) if agent in self._rules else sides
             except CanterError as error:
                 raise type(error)(f"Agent {agent!r}: {error}") from error.__cause__
-        return Bounds(*(self._spec.shared_actions(list(s)) for s in zip(*found, strict=True)))
+            found.append([xp.pad(side, ((0, 0), (0, widest - side.shape[1]))) for side in sides])
+        return Bounds(*(xp.stack(side, axis=1) for side in zip(*found, strict=True)))
 
 
 AnyRule = BoundsRule | TeamRule
-
-
-def _unbounded(member: Spec) -> Any:
-    def rule(value: Tree) -> tuple[np.ndarray, np.ndarray]:
-        side = np.full((Obs(value).rows, member.action_size), np.inf)
-        return -side, side
-
-    return rule
 
 
 def action_map(spec: Spec, bounds_map: str = "linear") -> ActionMap | TeamActionMap:

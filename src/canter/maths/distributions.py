@@ -103,6 +103,30 @@ class Gaussian(NamedTuple):
         return (0.5 * (jnp.expm1(2 * log_ratio) + shift**2) - log_ratio).sum(-1)
 
 
+class Hybrid(NamedTuple):
+    """Independent choices and a point. An action has them side by side, as floats."""
+
+    choice: Categorical
+    point: Gaussian
+
+    def sample(self, key: PRNGKeyArray) -> Point:
+        choice_key, point_key = jax.random.split(key)
+        return jnp.concatenate([self.choice.sample(choice_key), self.point.sample(point_key)], -1)
+
+    def best(self) -> Point:
+        return jnp.concatenate([self.choice.best(), self.point.best()], axis=-1)
+
+    def log_prob(self, action: Point) -> PerRow:
+        picks, point = jnp.split(action, [self.choice.log_probs.shape[-2]], axis=-1)
+        return self.choice.log_prob(picks.astype(jnp.int32)) + self.point.log_prob(point)
+
+    def entropy(self) -> PerRow:
+        return self.choice.entropy() + self.point.entropy()
+
+    def kl(self, other: "Hybrid") -> PerRow:
+        return self.choice.kl(other.choice) + self.point.kl(other.point)
+
+
 class TanhGaussian(NamedTuple):
     """The tanh of a Gaussian (Haarnoja et al. 2018, appendix C)."""
 

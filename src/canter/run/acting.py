@@ -87,7 +87,7 @@ def blank_obs(spec: Spec, size: int) -> Obs:
     side = np.zeros((*rows, spec.action_size), np.float32)
     obs = Obs(
         _zeros(spec.observation_space, rows),
-        np.ones((*rows, sum(spec.branches)), bool) if spec.masked else None,
+        np.ones((*rows, spec.mask_size), bool) if spec.masked else None,
         Bounds(side, side) if spec.bounded else None,
         np.ones(rows, bool) if spec.padded or spec.agent_axis else None,
     )

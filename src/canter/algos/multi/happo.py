@@ -15,7 +15,7 @@ from jaxtyping import Array, PRNGKeyArray
 from canter.algos.multi.policy import CommonGoal
 from canter.algos.multi.team import about_team
 from canter.algos.policy.learner import (
-    ACTIONS,
+    ANY_ACTIONS,
     Examples,
     Losses,
     PolicyState,
@@ -53,7 +53,7 @@ def share_of(agent: Array, batch: Examples) -> Examples:
 
 @final
 class HAPPO(CommonGoal):
-    about: ClassVar = about_team("happo", "Kuba et al. 2022", ACTIONS)
+    about: ClassVar = about_team("happo", "Kuba et al. 2022", ANY_ACTIONS)
 
     share_parameters: Literal[False] = False
     """Always off: agents that learn in turn need networks of their own."""

@@ -8,13 +8,13 @@ from jaxtyping import PRNGKeyArray
 
 from canter.algos.multi.policy import TeamPPO
 from canter.algos.multi.team import about_team
-from canter.algos.policy.learner import ACTIONS
+from canter.algos.policy.learner import ANY_ACTIONS
 from canter.core.spec import Spec
 
 
 @final
 class IPPO(TeamPPO):
-    about: ClassVar = about_team("ippo", "de Witt et al. 2020", ACTIONS)
+    about: ClassVar = about_team("ippo", "de Witt et al. 2020", ANY_ACTIONS)
     reads_state: ClassVar = False
 
     def new_critic(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 
 from canter.algos.multi.policy import CommonGoal
 from canter.algos.multi.team import about_team, living_sum
-from canter.algos.policy.learner import ACTIONS, LARGEST_LOG_RATIO, Examples, PerStep, log_ratio
+from canter.algos.policy.learner import ANY_ACTIONS, LARGEST_LOG_RATIO, Examples, PerStep, log_ratio
 from canter.algos.policy.model import Distribution
 
 
 @final
 class JRPO(CommonGoal):
-    about: ClassVar = about_team("jrpo", "Lin et al. 2023", ACTIONS)
+    about: ClassVar = about_team("jrpo", "Lin et al. 2023", ANY_ACTIONS)
 
     def log_ratio(self, policy: Distribution, batch: Examples) -> PerStep:
         joint = living_sum(log_ratio(policy, batch), batch.obs.alive)

@@ -10,13 +10,13 @@ from jaxtyping import PRNGKeyArray
 
 from canter.algos.multi.policy import TeamPPO
 from canter.algos.multi.team import about_team
-from canter.algos.policy.learner import ACTIONS
+from canter.algos.policy.learner import ANY_ACTIONS
 from canter.core.spec import Spec
 
 
 @final
 class MAPPO(TeamPPO):
-    about: ClassVar = about_team("mappo", "Yu et al. 2022", ACTIONS)
+    about: ClassVar = about_team("mappo", "Yu et al. 2022", ANY_ACTIONS)
 
     def new_critic(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:
         return self.central(spec, spec.agent_axis[0], key, memory=self.memory, output_gain=1.0)

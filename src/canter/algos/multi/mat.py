@@ -15,7 +15,7 @@ from pydantic import model_validator
 
 from canter.algos.multi.policy import CommonGoal
 from canter.algos.multi.team import about_team, as_input, input_size, viewed
-from canter.algos.policy.learner import ACTIONS, Examples, PerStep, unrolled
+from canter.algos.policy.learner import ANY_ACTIONS, Examples, PerStep, unrolled
 from canter.algos.policy.model import Acted, Distribution, Memories
 from canter.core.agent import Decision
 from canter.core.experience import Obs
@@ -28,7 +28,7 @@ from canter.nets.layers import Linear
 
 @final
 class MAT(CommonGoal):
-    about: ClassVar = about_team("mat", "Wen et al. 2022", ACTIONS)
+    about: ClassVar = about_team("mat", "Wen et al. 2022", ANY_ACTIONS)
     model_options: ClassVar = (*CommonGoal.model_options, "n_layers", "n_heads", "decentralized")
     reads_state: ClassVar = False
     learns_late: ClassVar = True  # so that acting keeps the policy, which is dear to find again

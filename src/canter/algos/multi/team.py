@@ -59,14 +59,15 @@ def living_mean(x: Float[Array, "*batch agents"], alive: Any) -> Float[Array, "*
 
 
 def as_input(branches: Branches, action: Array) -> Float[Array, "*batch size"]:
-    """An action as a network reads it: one-hot, or the point of the unit box that was executed."""
-    if not branches:
-        return jnp.clip(action, -1, 1)
-    return jax.nn.one_hot(action, max(branches)).reshape(*action.shape[:-1], -1)
+    """An action as a network reads it: one-hot choices, and the point that was executed."""
+    picks, point = jnp.split(action, [len(branches)], axis=-1)
+    chosen = jax.nn.one_hot(picks.astype(jnp.int32), max(branches, default=0))
+    chosen = chosen.reshape(*action.shape[:-1], len(branches) * chosen.shape[-1])
+    return jnp.concatenate([chosen, jnp.clip(point, -1, 1)], axis=-1)
 
 
 def input_size(spec: Spec) -> int:
-    return spec.action_size or len(spec.branches) * max(spec.branches)
+    return spec.action_size + len(spec.branches) * max(spec.branches, default=0)
 
 
 class Teamwork(Online):

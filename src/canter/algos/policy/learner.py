@@ -28,6 +28,7 @@ from canter.nets.network import Activation, Network
 # A ratio this far out has no useful gradient, and a larger one overflows.
 LARGEST_LOG_RATIO = 20.0
 ACTIONS: tuple[ActionKind, ...] = ("discrete", "multi_discrete", "multi_binary", "continuous")
+ANY_ACTIONS: tuple[ActionKind, ...] = (*ACTIONS, "hybrid")
 
 PerStep = Float[Array, "time batch"]
 Losses = tuple[Float[Array, ""], dict[str, Array]]  # what to descend, and what to log
@@ -150,8 +151,9 @@ class PolicyLearner(Online):
 
     def build(self, spec: Spec, key: PRNGKeyArray) -> ActorCritic:
         actor_key, critic_key = jax.random.split(key)
-        outputs = spec.action_size or len(spec.branches) * max(spec.branches)
-        log_std = jnp.full(outputs, self.log_std_init, jnp.float32) if spec.action_size else None
+        outputs = spec.action_size + len(spec.branches) * max(spec.branches, default=0)
+        size = spec.action_size
+        log_std = jnp.full(size, self.log_std_init, jnp.float32) if size else None
         actor = self.new_actor(spec, outputs + self.extra_outputs, actor_key)
         values = self.critic_outputs(spec)
         critic = self.new_critic(spec, values, critic_key) if values else None

@@ -8,11 +8,11 @@ from jaxtyping import Array, Float
 
 from canter.maths.averages import Moments
 from canter.maths.branches import Branches, FlatMask, legal_by_branch
-from canter.maths.distributions import Categorical, Gaussian
+from canter.maths.distributions import Categorical, Gaussian, Hybrid
 from canter.nets.memory import Memory
 from canter.nets.network import Network, Outputs
 
-Distribution = Categorical | Gaussian
+Distribution = Categorical | Gaussian | Hybrid
 
 
 class Memories(NamedTuple):
@@ -40,13 +40,20 @@ class ActorCritic(eqx.Module):
 
     def policy(self, outputs: Outputs, mask: FlatMask) -> Distribution:
         """The distribution that the actor's first outputs stand for."""
-        if self.log_std is not None:
-            outputs = outputs[..., : self.log_std.shape[-1]]
-            mean = jnp.tanh(outputs) if self.squash_mean else outputs
-            log_std = jnp.broadcast_to(self.log_std, outputs.shape)
-            if mask is not None:  # a dimension that the agent lacks is the same in every policy
-                mean, log_std = jnp.where(mask, mean, 0), jnp.where(mask, log_std, 0)
-            return Gaussian(mean, log_std)
+        if self.log_std is None:
+            return self._choices(outputs, mask)
+        size, choices = self.log_std.shape[-1], sum(self.branches)
+        mean = jnp.tanh(outputs[..., :size]) if self.squash_mean else outputs[..., :size]
+        point = Gaussian(mean, jnp.broadcast_to(self.log_std, mean.shape))
+        if mask is not None and mask.shape[-1] > choices:
+            # A dimension that the agent lacks is the same in every policy.
+            point = Gaussian(*(jnp.where(mask[..., choices:], x, 0) for x in point))
+        if not choices:
+            return point
+        legal = None if mask is None else mask[..., :choices]
+        return Hybrid(self._choices(outputs[..., size:], legal), point)
+
+    def _choices(self, outputs: Outputs, mask: FlatMask) -> Categorical:
         outputs = outputs[..., : len(self.branches) * max(self.branches)]
         logits = outputs.reshape(*outputs.shape[:-1], len(self.branches), -1)
         return Categorical.masked(logits, legal_by_branch(self.branches, mask))

@@ -6,7 +6,7 @@ The objective is in `surrogate.py`, and the optional refinements are in `refined
 
 from typing import ClassVar, final
 
-from canter.algos.policy.learner import ACTIONS
+from canter.algos.policy.learner import ANY_ACTIONS
 from canter.algos.policy.on_policy import OnPolicy
 from canter.algos.policy.refined import Refined
 from canter.algos.policy.surrogate import Clipped, SurrogateLearner
@@ -19,4 +19,4 @@ class Proximal(Clipped, OnPolicy, SurrogateLearner):
 
 @final
 class PPO(Refined):
-    about: ClassVar = About("ppo", "policy", "Schulman et al. 2017", ACTIONS)
+    about: ClassVar = About("ppo", "policy", "Schulman et al. 2017", ANY_ACTIONS)
