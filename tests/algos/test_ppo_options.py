@@ -226,9 +226,9 @@ def test_cloning_teaches_a_memory():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ["ppo", "happo", "mat"])
-def test_all_of_them_together_still_learn(algo):
+@pytest.mark.parametrize(("algo", "rate"), [("ppo", 5e-3), ("happo", 5e-3), ("mat", 1e-3)])
+def test_all_of_them_together_still_learn(algo, rate):
     options = {"dual_clip": 3, "clip_range_vf": 0.2, "huber_delta": 10, "value_norm": "popart"}
     options |= {"policy_vf_coef": 0.25, "n_minibatches": 2, "precision": "bfloat16"}
-    run = train_small(algo, Follow, steps=4000, learning_rate=5e-3, eval_every=4000, **options)
+    run = train_small(algo, Follow, steps=6000, learning_rate=rate, eval_every=6000, **options)
     assert run.metrics[-1]["eval/return"] > 8.5

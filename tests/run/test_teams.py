@@ -141,10 +141,12 @@ def test_boxes_of_different_sizes_with_a_rule_for_one_agent(algo, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ["mappo", pytest.param("mat", marks=pytest.mark.exhaustive)])
-def test_a_team_of_a_discrete_and_a_continuous_agent_learns(algo):
+@pytest.mark.parametrize(
+    ("algo", "rate"), [("mappo", 3e-3), pytest.param("mat", 1e-3, marks=pytest.mark.exhaustive)]
+)
+def test_a_team_of_a_discrete_and_a_continuous_agent_learns(algo, rate):
     make = partial(Crew, (Follow, partial(Follow, "continuous")))
-    policy = train_small(algo, make, steps=6000, learning_rate=3e-3).policy
+    policy = train_small(algo, make, steps=8000, learning_rate=rate).policy
     assert min(map(np.mean, canter.evaluate(policy, make).agent_returns.values())) > 8.5
 
 

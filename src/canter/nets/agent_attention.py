@@ -13,6 +13,8 @@ from canter.nets.memory import Memory, Unrolled
 from canter.nets.network import Outputs
 from canter.nets.team import Alive, Last, Members, View
 
+QUIET = 0.01  # the first gain of what a block adds, so that it starts near the identity
+
 Tokens = Float[Array, "*batch agents size"]
 Heeded = Bool[Array, "*batch asking asked"]
 
@@ -25,7 +27,7 @@ class Attention(eqx.Module):
 
     def __init__(self, size: int, heads: int, key: PRNGKeyArray):
         keys = jax.random.split(key, 3)
-        self.query, self.output = Linear(size, size, keys[0]), Linear(size, size, keys[1])
+        self.query, self.output = Linear(size, size, keys[0]), Linear(size, size, keys[1], QUIET)
         self.key_value, self.heads = Linear(size, 2 * size, keys[2]), heads
 
     def __call__(self, asking: Tokens, asked: Tokens, heeded: Heeded) -> Tokens:
@@ -51,7 +53,7 @@ class Block(eqx.Module):
         keys = jax.random.split(key, 4)
         self.among = Attention(size, heads, keys[0])
         self.across = Attention(size, heads, keys[1]) if decodes else None
-        self.inner, self.outer = Linear(size, size, keys[2]), Linear(size, size, keys[3])
+        self.inner, self.outer = Linear(size, size, keys[2]), Linear(size, size, keys[3], QUIET)
         self.norms = tuple(LayerNorm(size) for _ in range(2 + decodes))
 
     def __call__(self, x: Tokens, heeded: Heeded, encoded: Tokens | None = None) -> Tokens:
@@ -65,6 +67,7 @@ class TeamEncoder(eqx.Module):
     """Each agent's observation in the light of the others'. As a critic, it gives their values."""
 
     members: Members
+    norm: LayerNorm
     blocks: tuple[Block, ...]
     output: Linear
 
@@ -73,7 +76,7 @@ class TeamEncoder(eqx.Module):
 
     def encoded(self, x: Tokens, alive: Alive) -> Tokens:
         """From what `members` gives."""
-        x = jax.nn.gelu(x)
+        x = self.norm(jax.nn.gelu(x))
         for block in self.blocks:
             x = block(x, alive[..., None, :])
         return x

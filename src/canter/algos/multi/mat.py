@@ -23,7 +23,7 @@ from canter.core.options import Size
 from canter.core.schedule import Clock
 from canter.core.spec import Spec
 from canter.nets.agent_attention import Block, TeamDecoder, TeamEncoder
-from canter.nets.layers import Linear
+from canter.nets.layers import LayerNorm, Linear
 
 
 @final
@@ -59,7 +59,10 @@ class MAT(CommonGoal):
             spec, width, keys[0], widths=before, memory=self.memory, output_gain=1.0
         )
         return TeamEncoder(
-            members, self._blocks(keys[1], decodes=False), Linear(width, 1, keys[2], 0.01)
+            members,
+            LayerNorm(width),
+            self._blocks(keys[1], decodes=False),
+            Linear(width, 1, keys[2], 0.01),
         )
 
     def new_actor(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:
