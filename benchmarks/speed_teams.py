@@ -1,0 +1,59 @@
+"""Time Canter's MAPPO beside OpenRL's, each on its own Spread.
+
+Run nothing else meanwhile. The runs are kept in speed_teams.json, and shown in docs/performance.md.
+"""
+
+import argparse
+import itertools
+import json
+import sys
+from pathlib import Path
+from statistics import median
+
+from publishing import HERE, number, publish, table
+from speed import ROUNDS, Runs, install_peers, timed
+from time_teams import WORKLOADS
+
+RESULTS = HERE / "speed_teams.json"
+TARGET, PROBE_ROLLOUTS = 10, 2
+ROLLOUTS = {"openrl": 8, "canter": 80}
+
+
+def measure(name: str, peer: Path) -> Runs:
+    def probe(setup: tuple[int, str]) -> float:
+        return timed(peer, "time_teams.py", "openrl", name, 0, *setup, PROBE_ROLLOUTS)["rate"]
+
+    setup, runs = max(itertools.product((1, 2), ("sync", "async")), key=probe), {}
+    for seed in range(ROUNDS):
+        for who, python in (("openrl", peer), ("canter", sys.executable)):
+            run = timed(python, "time_teams.py", who, name, seed, *setup, ROLLOUTS[who])
+            runs.setdefault(who, []).append(run | ({"setup": setup} if who == "openrl" else {}))
+    return runs
+
+
+def text(results: dict[str, Runs]) -> str:
+    rows = []
+    for name, runs in results.items():
+        ours, theirs = ([run["rate"] for run in runs[who]] for who in ("canter", "openrl"))
+        ratio = median(ours) / median(theirs)
+        each = ("; ".join(map(number, rates)) for rates in (ours, theirs))
+        rows.append(
+            [name, *each, f"**{ratio:.1f}×**", f"{TARGET}×{' (missed)' * (ratio < TARGET)}"]
+        )
+    peer = next(iter(results.values()))["openrl"][0]
+    headings = "Networks", "Canter, three runs", "OpenRL, three runs", "Ratio of medians", "Target"
+    return f"{table(headings, rows)}\n\nBeside OpenRL {peer['version']}, on {peer['machine']}."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", type=Path, default=HERE / ".venv-openrl", help="its own venv")
+    peer = install_peers(parser.parse_args().peers, "peers_teams.txt")
+    results = {name: measure(name, peer) for name in WORKLOADS}
+    RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+    print(text(results))
+    publish("performance.md", "teams", text(results))
+
+
+if __name__ == "__main__":
+    main()
