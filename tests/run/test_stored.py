@@ -24,8 +24,9 @@ every_stored_run = every("*/*/")
 def test_its_policy_acts_as_it_did(stored):
     policy = canter.load(stored)
     for obs, action, value in json.loads((stored / "expected.json").read_text()):
-        assert policy.value(obs) == pytest.approx(value, abs=1e-4)
-        np.testing.assert_allclose(policy.act(obs), action, atol=1e-4)
+        state = np.concatenate(list(obs.values())) if isinstance(obs, dict) else None
+        assert policy.value(obs, state=state) == pytest.approx(value, abs=1e-4)
+        assert policy.act(obs) == pytest.approx(action, abs=1e-4)
 
 
 @every_stored_run
