@@ -24,7 +24,7 @@ from canter.algos.policy.learner import (
     unrolled,
 )
 from canter.algos.policy.model import ActorCritic
-from canter.core.agent import Update
+from canter.core.agent import Algorithm, Update
 from canter.core.experience import Step
 from canter.core.schedule import Clock
 from canter.nets.adam import Adam
@@ -59,6 +59,10 @@ class HAPPO(CommonGoal):
     """Always off: agents that learn in turn need networks of their own."""
     normalize_advantage: bool = True
     """Standardise the advantages of each rollout."""
+
+    @classmethod
+    def started_from(cls, earlier: Algorithm) -> dict[str, Any]:
+        return super().started_from(earlier) | {"share_parameters": False}
 
     def init(self, model: ActorCritic) -> PolicyState:
         optimizers = jax.vmap(Adam.of)(actors_of(model))
