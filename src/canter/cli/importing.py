@@ -27,7 +27,9 @@ def import_config(
         raise OptionError(f"Canter reads no {library!r} files. {suggestion(library, LIBRARIES)}")
     if out is not None and out.exists() and not overwrite:
         raise StorageError(f"{out} exists. Choose another --out, or give --overwrite.")
-    config, notes = translate(read_openrl(file), algo, data)
+    given = read_openrl(file)
+    config, notes = translate(given, algo, data)
+    notes += [] if given else [f"{file} sets nothing, so these are OpenRL's defaults."]
     config |= {} if env is None else {"env": env}
     if out is not None:
         write_text(out, _written(config, out))
