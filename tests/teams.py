@@ -76,7 +76,7 @@ class Staggered(ParallelEnv):
         if self.liberty == "forgets the flag":
             ends.pop("a", None)
         if self.liberty == "never updates agents":
-            self.agents = ["a", "b"]
+            self.agents, obs = ["a", "b"], {"a": [self.t], "b": [self.t]}
         if self.liberty == "adds an entry":
             ends["__all__"] = not self.agents
         return obs, dict.fromkeys(actions, 1), ends, cuts, dict.fromkeys(named)

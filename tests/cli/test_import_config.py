@@ -28,7 +28,6 @@ def test_an_empty_file_has_openrls_defaults_and_suits_one_agent_or_a_team():
     [
         ({"clip_param": 0.1}, {"clip_range": 0.1, "clip_range_vf": 0.1}),
         ({"ppo_epoch": 5, "num_mini_batch": 4}, {"n_minibatches": 4, "value_norm_rate": 2e-4}),
-        ({"mini_batch_size": 50}, {"batch_size": 50}),
         ({"use_recurrent_policy": True, "data_chunk_length": 8}, {"sequence_length": 8}),
         ({"use_naive_recurrent_policy": True}, {"memory": "gru", "sequence_length": 200}),
         (
@@ -58,6 +57,7 @@ def test_each_option(given, expected):
 @pytest.mark.parametrize(
     ("given", "note"),
     [
+        ({"mini_batch_size": 50, "num_mini_batch": 2}, "num_mini_batch wins"),
         ({"world_size": 2}, "world_size: left out"),
         ({"wandb_entity": "lab"}, "wandb_entity: left out"),
         ({"clip_parm": 0.1}, "Did you mean 'clip_param'"),
@@ -84,6 +84,12 @@ def test_what_cannot_be_translated_is_named(given, note):
 def test_refusals(given, cause):
     with pytest.raises(canter.CanterError, match=cause):
         translated(**given)
+
+
+def test_a_minibatch_size_applies_without_a_count():
+    config, (note,) = translated(mini_batch_size=50)
+    assert (config["batch_size"], "n_minibatches" in config) == (50, False)
+    assert "steps of the environment" in note
 
 
 def test_globals_are_filled_in_and_never_evaluated(tmp_path):

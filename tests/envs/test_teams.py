@@ -77,6 +77,29 @@ def test_a_compiled_team_keeps_the_same_rules():
     assert outcome.next_obs.alive[outcome.truncated].all()
 
 
+def test_an_agent_that_joins_as_the_episode_ends_does_not_prolong_it():
+    crew = JaxCrew(Drift())
+    crew.max_episode_steps = 1
+    assert played(crew, 3)[1].last.all()
+
+
+def test_a_state_may_be_a_dict_or_fail_at_the_very_end():
+    class Parts(Staggered):
+        def state(self):
+            return {"time": self.t, "first": [ord(self.agents[0])]}
+
+    assert played(Parts, 5)[1].next_obs.world["time"].ravel().tolist() == [1, 2, 3, 4, 4]
+
+
+def test_a_state_of_no_numbers_is_left_out():
+    class Told(Staggered):
+        def state(self):
+            return "all is well"
+
+    with pytest.warns(UserWarning, match="joined observations"):
+        assert Source(Told).spec.state_space is None
+
+
 def test_workers_step_a_team_as_this_process_does():
     make = partial(Crew, (Masked, partial(Masked, "multi_discrete")))
     assert jax.tree.all(jax.tree.map(np.array_equal, played(make, 9, 3), played(make, 9, 3, 2)))
@@ -117,6 +140,11 @@ class OldStep(Staggered):
         return super().step(actions)[1:]
 
 
+class Transposed(Spread):
+    def observe(self, state):
+        return super().observe(state).T
+
+
 class WrongShape(Staggered):
     def observation_space(self, agent):
         return spaces.Box(0, 5, (1 + (agent == "b"),))
@@ -130,6 +158,7 @@ class WrongShape(Staggered):
         ("mpe/simple_sprad-v4", "Did you mean 'mpe/simple_spread-v4'"),
         (Nameless, "must be a str or an int"),
         (Wordy, "Agent 'a': The observation space is a .*Text"),
+        (Transposed, r"shape \(18, 3\).*for each of 3 agents"),
         (OldStep, "returned 4 values"),
         (WrongShape, r"Agent 'b': The observation has the shape \(1,\)"),
         (partial(Crew, partial(Faulty, "raise", 2)), "raised in step: RuntimeError"),

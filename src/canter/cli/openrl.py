@@ -190,8 +190,11 @@ def _learning(theirs: OpenRL, notes: list[str]) -> dict[str, Any]:
     }
     if theirs.n_rollout_threads is not None:
         options["n_envs"] = theirs.n_rollout_threads
-    if theirs.mini_batch_size is not None:
+    if theirs.mini_batch_size is not None and "num_mini_batch" not in theirs.model_fields_set:
+        notes.append("mini_batch_size: now counts steps of the environment, not of each agent.")
         return options | {"batch_size": theirs.mini_batch_size}
+    if theirs.mini_batch_size is not None:
+        notes.append("mini_batch_size: left out, as num_mini_batch wins, in OpenRL's PPO too.")
     return options | {"n_minibatches": theirs.num_mini_batch}
 
 

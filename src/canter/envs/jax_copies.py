@@ -111,7 +111,10 @@ class JaxCopies:
         value, agents = self._env.observe(state), self._spec.agent_axis
         mask = find_mask(value, None, lambda: self._env.action_mask(state))
         if mask is not None:
-            parts = [jnp.reshape(part, (*agents, -1)) for part in jax.tree.leaves(mask)]
+            parts = [jnp.asarray(part) for part in jax.tree.leaves(mask)]
+            if any(part.shape[: len(agents)] != agents for part in parts):
+                raise EnvError(f"The action mask needs one row for each of {agents[0]} agents.")
+            parts = [part.reshape(*agents, -1) for part in parts]
             mask = jnp.concatenate(parts, axis=-1).astype(bool)
             read_mask(np.ones(mask.shape[-1], bool), self._spec)
         return Obs(conformed("observation", value, self._spec.observation_space, agents), mask)
@@ -121,7 +124,7 @@ def conformed(name: str, value: Tree, space: spaces.Space, agents: tuple[int, ..
     parts = []
     for path, leaf in leaves(space):
         part = jnp.asarray(pick(value, path), jax.dtypes.canonicalize_dtype(leaf.dtype))
-        if part.size != math.prod((*agents, *leaf.shape)):
+        if part.size != math.prod((*agents, *leaf.shape)) or part.shape[: len(agents)] != agents:
             each = f", for each of {agents[0]} agents" if agents else ""
             raise EnvError(
                 f"The {label(name, path)} has the shape {part.shape}, but its space is "

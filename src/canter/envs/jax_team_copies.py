@@ -45,7 +45,8 @@ class JaxTeamCopies(JaxCopies):
         stacked = jax.tree.map(lambda *own: jnp.stack(own, axis=1), *actions)
         acted, (moved, outcome) = self._alive(state), super()._moved(state, stacked, keys)
         ends, cut = acted & outcome.terminated, acted & outcome.truncated & ~outcome.terminated
-        gone = ends | jnp.asarray(state.gone)
+        too_late = self._alive(moved) & ~acted & (outcome.terminated | outcome.truncated)
+        gone = ends | too_late | jnp.asarray(state.gone)
         next_obs = self.observe(moved._replace(gone=gone))
         assert next_obs.alive is not None
         cut &= next_obs.alive

@@ -5,6 +5,7 @@ One that leaves without either flag counts as terminated. An episode is over whe
 """
 
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ class TeamCopies(LocalPool):
         self._spec, self._agents = spec, list(spec.members)
         self._frames = TeamFrames(spec, self.size)
         self._alive = np.zeros((self.size, len(self._agents)), bool)
+        self._ended = np.zeros_like(self._alive)  # and have not left the environment's list since
         self._masked = False
 
     def reset(self, seed: int) -> Obs:
@@ -70,6 +72,7 @@ class TeamCopies(LocalPool):
                 raise EnvError("reset must return (observations, infos).")
             shown = dict(self._frames.places("observations", result[0]))
             infos = dict(self._frames.places("infos", result[1] or {}))
+            self._ended[copy] = False
             self._show(copy, shown, infos, leaving=set(), cut=set())
             if not self._alive[copy].any():
                 raise EnvError(f"reset shows nothing to any of possible_agents, {self._agents}.")
@@ -103,11 +106,12 @@ class TeamCopies(LocalPool):
         return bool(charged)
 
     def _show(self, copy: int, shown: dict, infos: dict, leaving: set, cut: set) -> None:
-        """An agent that is `cut` without a last observation keeps the one before."""
-        env, alive = self._envs[copy], self._alive[copy]
+        """An agent that is `cut` without a last observation, or state, keeps the one before."""
+        env, alive, ended = self._envs[copy], self._alive[copy], self._ended[copy]
         listed = set(getattr(env, "agents", self._agents))
         for index, agent in enumerate(self._agents):
-            stays = agent in listed and index not in leaving
+            ended[index] = agent in listed and (ended[index] or (alive[index] and index in leaving))
+            stays = agent in listed and index not in leaving and not ended[index]
             obs = shown.get(index)
             alive[index] = stays and obs is not None
             if obs is not None and (stays or index in cut):
@@ -115,7 +119,9 @@ class TeamCopies(LocalPool):
                     copy, index, obs, find_mask(obs, infos.get(index)), ended=not stays
                 )
         if self._spec.state_space is not None and (cut or alive.any()):
-            self._frames.write_state(copy, env.state())
+            # Once nobody is left, a `state()` that is made of the agents' parts may well fail.
+            with nullcontext() if alive.any() else suppress(Exception):
+                self._frames.write_state(copy, env.state())
 
 
 def local_pool(envs: list[Any], spec: Spec, time_limit: int | None, **more: Any) -> LocalPool:

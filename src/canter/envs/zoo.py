@@ -1,6 +1,8 @@
 """PettingZoo's ids and spaces. Imports no JAX, since workers make these environments too."""
 
 import sys
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -97,11 +99,23 @@ def _state_space(env: Any) -> spaces.Space | None:
         state = env.state()
     except NotImplementedError:
         return None
-    if state is None:
+    try:
+        return None if state is None else _space_of(state)
+    except (TypeError, ValueError):
+        warnings.warn(
+            f"state() gives a {type(state).__name__} that is not made of arrays, so central "
+            "critics see the joined observations in its place.",
+            stacklevel=2,
+        )
         return None
+
+
+def _space_of(state: Any) -> spaces.Space:
+    if isinstance(state, Mapping):
+        return spaces.Dict({key: _space_of(part) for key, part in state.items()})
     array = np.asarray(state)
     if array.dtype.kind not in "biuf":
-        raise EnvError(f"state() gives a {type(state).__name__}, so it needs a state_space.")
+        raise TypeError(array.dtype)
     if array.dtype == np.uint8:
         return spaces.Box(0, 255, array.shape, np.uint8)
     return spaces.Box(-np.inf, np.inf, array.shape)

@@ -195,7 +195,9 @@ class ActionCritic(eqx.Module):
         return self.trunk.step(memory, view)
 
     def __call__(self, features: Features, alive: Alive, actions: Array) -> Outputs:
-        return self.head(View(jax.nn.relu(features), alive), actions)
+        return self.head(
+            View(getattr(jax.nn, self.head.network.activation)(features), alive), actions
+        )
 
 
 def of_the_others(x: Float[Array, "*b agents size"], alive: Alive) -> Float[Array, "*b agents all"]:

@@ -2,7 +2,8 @@
 
 A central critic values each of an agent's actions, given what the others did, and learns by TD(λ).
 An agent's advantage is over its own policy's mean of those values. A next step's value is that mean
-too, with fresh draws for the others. An entropy bonus replaces the paper's floor on probabilities.
+too, with fresh draws for the others. An entropy bonus replaces the paper's floor on probabilities,
+and advantages are standardised unless that is turned off.
 """
 
 from functools import partial

@@ -1,7 +1,8 @@
 """MAPPO: Yu et al. 2022, "The Surprising Effectiveness of PPO in Cooperative Multi-Agent Games".
 
 Actors see their own observations, and one critic sees the global state. It has an output for each
-agent, whose rewards and lifetimes may differ.
+agent, whose rewards and lifetimes may differ. So an agent's return ends at its death, where the
+authors' code carries it on to the team's end.
 """
 
 from typing import Any, ClassVar, final

@@ -24,6 +24,7 @@ from canter.core.schedule import Clock
 from canter.core.spec import Spec
 from canter.nets.agent_attention import Block, TeamDecoder, TeamEncoder
 from canter.nets.layers import LayerNorm, Linear
+from canter.nets.network import Activation
 
 
 @final
@@ -35,6 +36,8 @@ class MAT(CommonGoal):
 
     net_arch: tuple[Size, ...] = (64,)
     """Widths of the layers that embed an observation. The transformer is as wide as the last."""
+    activation_fn: Activation = "relu"
+    """Between those layers, if there are several. The transformer has GELU."""
     n_layers: Size = 1
     """Blocks in the encoder, and in the decoder."""
     n_heads: Size = 1
