@@ -86,7 +86,7 @@ def test_flags_win_over_set_over_the_file_and_a_runs_config_repeats_it(canter_co
         ("train offppo_collect_traj_command", "canter record"),
         ("train bc CartPole-v1", "Give one as data= (or --data)"),
         ("train bc --data absent.csv", "Cannot read absent.csv: No such file"),
-        ("train ppo CartPole-v1 --data any.csv", "takes no data"),
+        ("train a2c CartPole-v1 --data any.csv", "takes no data"),
         ("train ppo_lag CartPole-v1", "needs cost_limit"),
         ("train ppo_lag CartPole-v1 --cost-limit 5", "reported no cost"),
         ("data any.csv --endings never", "endings='never' is not valid"),

@@ -16,6 +16,7 @@ import canter
 from canter.algos import DQN, SAC
 from canter.algos.registry import REGISTRY, find
 from canter.core.experience import Obs, Step
+from canter.envs.zoo import zoo_entry
 from canter.run import presets
 from canter.run.config import resolve
 from canter.run.episodes import Episodes
@@ -131,7 +132,7 @@ def test_a_typed_config_counts_as_given_options():
 def test_each_algorithm_has_a_valid_preset(algo):
     tuned = presets.shipped(algo)["tuned"]
     assert {resolved(algo, env)[2] for env in tuned} == {"tuned"}
-    assert all(env in gym.registry for env in tuned)
+    assert all(env in gym.registry or zoo_entry(env) for env in tuned)
 
 
 @pytest.mark.parametrize("algo", ["dqn", "ppo", "sac"])
