@@ -36,6 +36,6 @@ def yardsticks(env_id: str, episodes: int, seed: int) -> tuple[float, float]:
             while env.agents:
                 obs, rewards, *_ = env.step({a: choose(a, obs[a]) for a in env.agents})
                 total += np.mean(list(rewards.values()))
-        return total / episodes
+        return float(total / episodes)
 
     return score(lambda agent, _: generator.integers(env.action_space(agent).n)), score(scripted)
