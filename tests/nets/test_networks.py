@@ -8,6 +8,7 @@ from gymnasium import spaces
 from canter.nets.adam import Adam
 from canter.nets.encoders import Encoder
 from canter.nets.layers import Convolution, Linear
+from canter.nets.memory import GRU, MANY, SHORT
 from canter.nets.network import Network
 
 KEY = jax.random.key(0)
@@ -53,6 +54,13 @@ def test_memory_reaches_the_end_of_an_episode_and_no_further(memory):
     x, last = jax.random.normal(KEY, (6, 1, 2)), (jnp.arange(6) == 2)[:, None]
     before, after = (network.unroll(network.blank()[None], x, last) for x in (x, x.at[0].add(1)))
     assert (before != after).ravel().tolist() == [True] * 3 + [False] * 3
+
+
+def test_many_short_sequences_give_what_a_few_do():
+    cell, x = GRU(3, KEY), jax.random.normal(KEY, (SHORT, MANY, 3))
+    last = x[..., 0] > 1
+    many, few = (cell.unroll(x[0, :n], x[:, :n], last[:, :n], None).outputs for n in (MANY, 4))
+    np.testing.assert_allclose(many[:, :4], few, atol=1e-6)
 
 
 def test_adam_with_clipping_is_optaxs():

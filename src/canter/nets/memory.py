@@ -14,6 +14,8 @@ from canter.nets.layers import Linear
 Memory = Float[Array, "*batch memory"]
 Vector = Float[Array, "*batch size"]
 
+SHORT, MANY = 10, 256  # steps, and sequences: elsewhere writing a loop out only slows compiling
+
 
 class Unrolled(NamedTuple):
     memory: Memory | None  # after the last step
@@ -61,7 +63,11 @@ class Recurrent(Cell):
             memory, recalled = self.recur(memory, from_input)
             return jnp.where(aligned(ends, memory), self.blank(), memory), (memory, recalled)
 
-        memory, outputs = jax.lax.scan(advance, memory, (self.from_input(x), last))
+        # A loop's gradient copies all that each step kept. Written out, it is twice as quick.
+        written_out = len(last) <= SHORT and last[0].size >= MANY
+        memory, outputs = jax.lax.scan(
+            advance, memory, (self.from_input(x), last), unroll=written_out
+        )
         memories, recalled = outputs
         if following is not None:
             _, following = self.step(memories, following)
