@@ -152,8 +152,9 @@ class JaxCrew(JaxTeamEnv):
         moved = jax.vmap(self.task.step)(before, action, jax.random.split(key))
         acts = self.present(state) & ~over
         after = jax.tree.map(partial(jax.vmap(jnp.where), acts), moved.state, before)
-        over |= acts & (moved.terminated | moved.truncated)
-        return moved._replace(state=(after, t + 1, over), reward=jnp.where(acts, moved.reward, 0))
+        ends, cut = acts & moved.terminated, acts & moved.truncated
+        reward = jnp.where(acts, moved.reward, 0)
+        return JaxStep((after, t + 1, over | ends | cut), reward, ends, cut, moved.cost)
 
     def present(self, state):
         return state[1] >= self.start

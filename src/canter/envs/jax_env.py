@@ -49,7 +49,8 @@ class JaxTeamEnv(JaxEnv):
     """A `JaxEnv` whose agents all act at once, and have the same two spaces.
 
     Observations, masks and actions have the agents as their first axis. So may rewards, costs and
-    the two flags; one value holds for all. The episode is over when no agent is left.
+    the two flags; one value holds for all. A flag ends any agent that is present after the step,
+    even one that has only just joined. The episode is over when no agent is left.
     """
 
     possible_agents: Sequence[str | int]
