@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -32,6 +34,16 @@ def test_a_convolution_is_xlas(size, stride):
     layout = "NHWC", "HWIO", "NHWC"
     expected = jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, "VALID", None, None, layout)
     np.testing.assert_allclose(layer(x), expected, atol=1e-4)
+
+
+def test_separate_layers_are_made_orthogonal_without_a_batched_qr():
+    """Which can deadlock XLA's threads on a CPU."""
+    make = jax.jit(jax.vmap(lambda key: Linear(5, 4, key, gain=2.0).weight))
+    keys = jax.random.split(jax.random.key(0), 3)
+    assert re.findall(r"(\S+) \S+ = qr\[", str(jax.make_jaxpr(make)(keys)))[0].endswith("f32[5,4]")
+    for key, weight in zip(keys, make(keys), strict=True):
+        np.testing.assert_allclose(weight.T @ weight, 4 * np.eye(4), atol=1e-5)
+        np.testing.assert_allclose(weight, Linear(5, 4, key, gain=2.0).weight, atol=1e-6)
 
 
 def test_the_encoder_joins_one_hot_and_flat_parts():

@@ -34,6 +34,16 @@ def _product_gradients(kept: tuple[Array, Array], slope: Array) -> tuple[Array, 
 _product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _product_gradients)
 
 
+def _orthogonal(key: PRNGKeyArray, shape: tuple[int, int], gain: float) -> Array:
+    """One matrix at a time, even under `vmap`.
+
+    On a CPU, a batched QR blocks one of XLA's threads while it waits for the others. As many of
+    them at once as there are cores would wait for ever.
+    """
+    draw = jax.nn.initializers.orthogonal(gain)
+    return jax.custom_batching.sequential_vmap(lambda key: draw(key, shape))(key)
+
+
 class Linear(eqx.Module):
     weight: Float[Array, "inputs outputs"]
     bias: Float[Array, " outputs"]
@@ -45,7 +55,7 @@ class Linear(eqx.Module):
             both = jax.random.uniform(key, (inputs + 1, outputs), minval=-limit, maxval=limit)
             self.weight, self.bias = both[1:], both[0]
         else:
-            self.weight = jax.nn.initializers.orthogonal(gain)(key, (inputs, outputs))
+            self.weight = _orthogonal(key, (inputs, outputs), gain)
             self.bias = jnp.zeros(outputs)
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
