@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import tempfile
+import time
 import warnings
 from functools import cache
 from pathlib import Path
@@ -77,11 +78,12 @@ def score(job: tuple[Scored, int, Path]) -> tuple[str, int, dict[str, Any]]:
         if not facts["reached"] and played(row, run.policy).returns.mean() >= FINISH:
             facts["reached"] = run.steps
 
+    data, started = data_of(row, folder), time.process_time()
     run = canter.train(
         row.algo,
         row.env,
         seed=seed,
-        data=data_of(row, folder),
+        data=data,
         bounds=row.bounds,
         cost_limit=row.cost_limit,
         preset="tuned",
@@ -89,13 +91,13 @@ def score(job: tuple[Scored, int, Path]) -> tuple[str, int, dict[str, Any]]:
         progress=False,
         **row.options | ({"callback": watch, "log_every": RACE_INTERVAL} if row.race else {}),
     )
-    result = played(row, run.policy)
+    seconds, result = time.process_time() - started, played(row, run.policy)
     facts |= {"earned": earned_when_asked(row, run.policy)} if row.asked else {}
     facts |= {
         "score": round(result.returns.mean(), max(row.digits, 1)),
         "cost": round(result.costs.mean(), 1) if result.reports_cost else None,
         "steps": run.config["steps"],
-        "seconds": round(run.seconds, 1),
+        "seconds": round(seconds, 1),
         "backend": run.backend,
         "machine": machine(),
     }
