@@ -2,7 +2,10 @@ import os
 from importlib.metadata import version
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
+
+pytest.register_assert_rewrite("canter.testing.guarantees")
 
 # Tests, and the commands that they start, share a compilation cache apart from the user's own.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "xdg")

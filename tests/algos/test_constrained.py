@@ -8,11 +8,11 @@ import pytest
 from algos.batches import KEY, START, zeroed
 from gymnasium import spaces
 from helpers import those_of, train_small
-from logs import play
 
 import canter
 from canter.algos import PPOPID, PPOLag
 from canter.core.experience import Totals
+from canter.testing.logs import play
 
 LIMIT = 4
 FADING = partial(dict, kind="linear", end=0)

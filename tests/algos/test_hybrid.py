@@ -9,13 +9,13 @@ import pytest
 from algos.batches import KEY, LINE, ONE, SETTLING, START, linear, settled, started, window, zeroed
 from gymnasium import spaces
 from helpers import train_small
-from tasks import Task
 
 import canter
 from canter.algos import DDPG, PDQN
 from canter.core.experience import Obs
 from canter.core.spec import Spec
 from canter.maths.returns import n_step
+from canter.testing.tasks import Task
 
 SPEC = Spec(spaces.Discrete(1), spaces.Tuple([spaces.Discrete(2), spaces.Box(-1, 1, (2,))]))
 

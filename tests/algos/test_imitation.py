@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from algos.batches import KEY, LINE, SETTLING, linear, window
 from gymnasium import spaces
-from helpers import same_arrays, those_of, train_small, weights
+from helpers import those_of, train_small
 from logs import bandit
 
 import canter
 from canter.algos import GAIL
+from canter.testing.subject import same_arrays, weights
 
 SHOWN = np.linspace(0.4, 0.6, 200)
 SIZES = {

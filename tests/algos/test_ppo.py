@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from helpers import train_small
-from jax_tasks import Drift, Recall
+from jax_tasks import Recall
 
 import canter
 from canter.algos import PPO
@@ -12,6 +12,7 @@ from canter.algos.policy.learner import PolicyState
 from canter.core.experience import Obs, Step
 from canter.core.schedule import Clock
 from canter.core.spec import Spec
+from canter.testing.jax_tasks import Drift
 
 KEY, SPEC = jax.random.key(0), Spec(spaces.Discrete(1), spaces.Discrete(2))
 

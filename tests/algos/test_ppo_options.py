@@ -11,8 +11,6 @@ from algos.batches import KEY, START, linear
 from gymnasium import spaces
 from helpers import train_small
 from jax_tasks import Recall
-from logs import play
-from tasks import Follow
 
 import canter
 from canter.algos import MAPPO, PPO
@@ -20,6 +18,8 @@ from canter.algos.policy.learner import Examples
 from canter.core.experience import Obs, Step
 from canter.core.spec import Spec
 from canter.core.team import TeamSpec
+from canter.testing.logs import play
+from canter.testing.tasks import Follow
 
 SPEC = Spec(spaces.Discrete(3), spaces.Discrete(2))
 TEAM = TeamSpec.of(dict.fromkeys("ab", (spaces.Discrete(3), spaces.Discrete(2))))

@@ -5,12 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from algos.batches import KEY, START
-from tasks import ACTIONS, CANDIDATES, OFFER
 
 import canter
 from canter.algos import PromptPG
 from canter.core.experience import Obs
 from canter.core.spec import Spec
+from canter.testing.tasks import ACTIONS, CANDIDATES, OFFER
 
 TOPICS = "trains", "cakes", "coins", "fields", "clocks", "ladders"
 

@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 from algos.batches import KEY, SETTLING, START, started
 from gymnasium import spaces
-from logs import play
-from tasks import Task
 
 import canter
 from canter.algos import DT
@@ -19,6 +17,8 @@ from canter.core.spec import Spec
 from canter.envs.tasks.detour import walks
 from canter.maths.diffusion import Diffusion
 from canter.run.held_data import store_of
+from canter.testing.logs import play
+from canter.testing.tasks import Task
 
 QUIET = {"validation": 0, "progress": False, "preset": "none"}
 

@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 from algos.batches import KEY, fitted, window
 from gymnasium import spaces
-from helpers import train_small, weights
-from jax_tasks import Drift
+from helpers import train_small
 
 import canter
 from canter.algos import DQNSTDIM
 from canter.core.spec import Spec
 from canter.nets.contrast import Contrast
 from canter.nets.network import Network
+from canter.testing.jax_tasks import Drift
+from canter.testing.subject import weights
 
 SPEC, PLACES = Spec(spaces.Discrete(32), spaces.Discrete(2)), jnp.arange(32)
 

@@ -10,7 +10,7 @@ from algos.batches import KEY, SETTLING, START
 from games import Hidden, Matrix, Message
 from gymnasium import spaces
 from helpers import train_small
-from jax_tasks import Drift, JaxCrew, Recall
+from jax_tasks import Recall
 
 import canter
 from canter.algos import ATOC, COMA, HAPPO, JRPO, MADDPG, MAPPO, MAT
@@ -22,6 +22,7 @@ from canter.algos.policy.learner import PolicyState, present_policy
 from canter.core.experience import Obs, Step
 from canter.core.team import TeamSpec
 from canter.nets.channel import nearest
+from canter.testing.jax_tasks import Drift, JaxCrew
 
 POINT = spaces.Box(-1, 1, (2,))
 ROLES = Matrix([[0, 2], [2, -1]])

@@ -4,9 +4,9 @@ import pytest
 from helpers import run_python
 
 import canter
+from canter.cli.importers.openrl import read_openrl, translate
 from canter.cli.importing import import_config
 from canter.cli.inputs import read_config
-from canter.cli.openrl import read_openrl, translate
 
 
 def translated(algo=None, data=None, **given):

@@ -9,6 +9,9 @@ import canter
 from canter.cli.inputs import read_config, read_pairs
 
 EXPECTED = {"learning_rate": 0.001, "net_arch": [8, 8], "env_kwargs": {"Name": "café"}}
+ALIAS_BOMB = b"m0: &m0 {a: 1}\n" + b"".join(
+    b"m%d: &m%d {<<: [*m%d, *m%d]}\n" % (n + 1, n + 1, n, n) for n in range(60)
+)
 CLEAN = {
     "toml": 'learning_rate = 1e-3\nnet_arch = [8, 8]\n[env_kwargs]\nName = "café"\n',
     "yaml": "learning_rate: 1e-3\nnet_arch: [8, 8]\nenv_kwargs:\n  Name: café\n",
@@ -34,9 +37,13 @@ def test_a_config_file_clean_and_as_people_save_it(suffix, tmp_path):
         ("c.toml", "gamma = 1".encode("utf-16"), "save it as UTF-8"),
         ("c.json", b'{"gamma": 1, "gamma": 0}', "gamma is given twice"),
         ("c.json", b"[1]", "holds a list"),
-        ("c.json", b"[" * 50_000, "nested too deeply"),
+        ("c.json", b"[" * 50_000, "nested more than 32 deep"),
         ("c.yaml", b"gamma: 1\ngamma: 0", "gamma is given twice"),
-        ("c.yaml", b"a: &x [1]\nb: *x", "aliases"),
+        ("c.yaml", b"a: &x [*x]", "aliases stand for more than"),
+        ("c.yaml", ALIAS_BOMB, "aliases stand for more than"),
+        ("c.yaml", b"a: " + b"[" * 50_000, "nested more than 32 deep"),
+        ("c.toml", b"a = " + b"[" * 33 + b"]" * 33, "nested more than 32 deep"),
+        ("c.yaml", b"a: !!bool maybe", "does not fit the !!tag"),
         ("c.yaml", b"a: !!python/name:os.getcwd", "could not determine a constructor"),
         ("c.yaml", b"#" * 100_001, "at most 100,000 bytes"),
     ],

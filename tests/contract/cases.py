@@ -1,8 +1,9 @@
-"""Which algorithms the contract applies to: all that are registered, bar the table below."""
+"""What each built-in algorithm lacks, and so which parts of the contract it is spared."""
 
 import pytest
 
 from canter.algos.registry import REGISTRY
+from canter.testing.subject import Subject
 
 ACTION_KINDS = "discrete", "multi_discrete", "multi_binary", "continuous", "hybrid"
 
@@ -66,36 +67,11 @@ def has(algo, feature):
     return feature not in REFUSED.get(algo, {})
 
 
-def _case(name, *more, exhaustive):
-    tier = pytest.mark.exhaustive if exhaustive else pytest.mark.slow
-    return pytest.param(name, *more, marks=() if name in QUICK else tier)
-
-
-def every_algorithm(*features, exhaustive=False):
-    """`exhaustive` is for what the shared loop does: CI tries that on one of each family."""
+def every_algorithm(*features):
     names = [name for name in REGISTRY if all(has(name, feature) for feature in features)]
-    return pytest.mark.parametrize("algo", [_case(name, exhaustive=exhaustive) for name in names])
-
-
-def every_algorithm_and_action_kind(kinds=ACTION_KINDS, exhaustive=False):
-    def takes(name, kind):
-        return kind == "picks" if usual_actions(name) == "picks" else kind in _kinds(name)
-
-    pairs = [(name, kind) for name in REGISTRY for kind in kinds if takes(name, kind)]
-    cases = [_case(name, kind, exhaustive=exhaustive) for name, kind in pairs]
-    return pytest.mark.parametrize(("algo", "kind"), cases)
-
-
-def _kinds(algo):
-    return [kind for kind in ACTION_KINDS if has(algo, kind)]
+    cases = [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in names]
+    return pytest.mark.parametrize("algo", cases)
 
 
 def usual_actions(algo):
-    return REGISTRY[algo].about.actions[0] if has(algo, "spaces") else "picks"
-
-
-def actions_with(algo, kind):
-    """This kind of action, or else a hybrid one, which holds it."""
-    if not has(algo, "spaces"):
-        return "picks"
-    return kind if has(algo, kind) else "hybrid"
+    return Subject(REGISTRY[algo]).usual_actions

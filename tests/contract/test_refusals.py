@@ -8,12 +8,13 @@ from contract.cases import ACTION_KINDS, QUICK, REFUSED, every_algorithm, usual_
 from gymnasium import spaces
 from helpers import needs, those_of, train_small
 from logs import bandit
-from tasks import Bounded, Everything, Masked, Task, numpy_rule
 
 import canter
 from canter.algos.registry import REGISTRY, find
 from canter.cli.listing import described
 from canter.run.assembly import Assembly
+from canter.testing.subject import Subject
+from canter.testing.tasks import Bounded, Everything, Masked, Task, numpy_rule
 
 
 @pytest.fixture(autouse=True)
@@ -50,8 +51,10 @@ def test_the_quick_suite_has_each_family():
 
 
 @every_algorithm()
-def test_the_listed_actions_are_those_that_the_contract_tests(algo):
-    assert set(find(algo).about.actions) == set(ACTION_KINDS) - REFUSED.get(algo, {}).keys()
+def test_the_contract_spares_it_only_what_the_table_names(algo):
+    features = *ACTION_KINDS, "masks", "bounds", "images", "spaces", "collecting", "value"
+    lacking = {feature for feature in features if not Subject(find(algo)).has(feature)}
+    assert lacking == REFUSED.get(algo, {}).keys() - {"memory"}
 
 
 @every_algorithm()

@@ -11,14 +11,15 @@ import numpy as np
 import pytest
 from data.test_arrays import BASE, FLAGS, SEEN, TERMINATED, TRUNCATED, WHOLE, moves
 from gymnasium import spaces
-from logs import SHARED, needs_shared_data, play
-from tasks import Everything, Masked
+from logs import SHARED, needs_shared_data
 
 import canter
 from canter import Dataset, load_dataset
 from canter.core.arrays import arrays_in
 from canter.core.files import read_arrays, read_header, write_arrays
 from canter.data import found
+from canter.testing.logs import play
+from canter.testing.tasks import Everything, Masked
 
 pytestmark = pytest.mark.filterwarnings("ignore::canter.data.dataset.DataWarning")
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from jax_tasks import Clockwork
-from tasks import Everything, Task
 
 import canter
 from canter.envs.rules import RULES
 from canter.run.presets import choose
+from canter.testing.tasks import Everything, Task
 
 
 def pendulum(cos_sign, sin, speed):

@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
-from helpers import same_arrays, train_small, weights
-from jax_tasks import Clockwork, Drift
-from tasks import Bounded, Counter, Everything, Faulty, Masked, Task, numpy_rule
+from helpers import train_small
+from jax_tasks import Clockwork
+from tasks import Counter
 
 import canter
 from canter.core.files import read_arrays
+from canter.testing.jax_tasks import Drift
+from canter.testing.subject import same_arrays, weights
+from canter.testing.tasks import Bounded, Everything, Faulty, Masked, Task, numpy_rule
 
 every_mode = pytest.mark.parametrize("mode", AutoresetMode)
 

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from helpers import same_arrays, train_small, weights
-from tasks import Task
+from helpers import train_small
 
 import canter
 from canter.envs.source import Source
+from canter.testing.subject import same_arrays, weights
+from canter.testing.tasks import Task
 
 
 def test_an_ending_keeps_its_true_last_observation_and_leaves_no_filler():

@@ -7,11 +7,9 @@ import numpy as np
 import pettingzoo
 import pytest
 from gymnasium import spaces
-from jax_tasks import Drift, JaxCrew
 from mpe2 import simple_spread_v4
 from scipy import stats
-from tasks import Faulty, Masked, Task
-from teams import Crew, Staggered
+from teams import Staggered
 
 import canter
 from canter.core.team import spec_from_json
@@ -19,6 +17,9 @@ from canter.envs.probe import random_action
 from canter.envs.source import Source
 from canter.envs.team_actions import action_map
 from canter.envs.twins.spread import Scene, Spread
+from canter.testing.crew import Crew
+from canter.testing.jax_tasks import Drift, JaxCrew
+from canter.testing.tasks import Faulty, Masked, Task
 
 SPREAD = "mpe/simple_spread-v4"
 

@@ -5,12 +5,13 @@ import numpy as np
 import psutil
 import pytest
 from gymnasium import spaces
-from helpers import run_python, same_arrays, train_small, weights
-from tasks import Faulty, Masked, Task
+from helpers import run_python, train_small
 
 import canter
 from canter.core.files import read_arrays
 from canter.envs.source import Source
+from canter.testing.subject import same_arrays, weights
+from canter.testing.tasks import Faulty, Masked, Task
 
 
 def living_workers():
@@ -37,12 +38,14 @@ def test_workers_change_nothing_and_the_copies_differ(tmp_path):
     [
         ("raise", r"(?s)Worker \d: Environment copy \d raised.*Traceback.*fell over"),
         ("exit", r"Worker \d died with the exit code 7"),
+        ("hang", r"Worker \d gave no answer in 1 s"),
     ],
 )
-def test_a_worker_that_fails_is_named_and_the_run_is_saved(fault, cause, tmp_path):
+def test_a_worker_that_fails_is_named_and_the_run_is_saved(fault, cause, tmp_path, capfd):
     env = partial(Faulty, fault, at=15, copy=2, of=4)
     with pytest.raises(canter.CanterError, match=cause):
-        train_small("dqn", env, n_envs=4, workers=4, out=tmp_path)
+        train_small("dqn", env, n_envs=4, workers=4, out=tmp_path, worker_timeout=1)
+    assert fault != "hang" or "tasks.py" in capfd.readouterr().err
     assert weights(canter.load(tmp_path))["steps"].tolist() == [0, 56]
 
 
@@ -75,7 +78,7 @@ def test_a_script_needs_no_guard_and_may_define_an_environment_that_prints(tmp_p
     script = tmp_path / "script.py"
     script.write_text(
         "from helpers import train_small\n"
-        "from tasks import Task\n"
+        "from canter.testing.tasks import Task\n"
         "class Chatty(Task):\n"
         "    def start(self): print('new episode')\n"
         "print(train_small('dqn', Chatty, workers=2).steps)\n"

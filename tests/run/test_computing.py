@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import train_small, weights
-from jax_tasks import Drift
+from helpers import train_small
 
 from canter.run.devices import Devices
 from canter.run.threads import one_thread_cpu, typical_product
+from canter.testing.jax_tasks import Drift
+from canter.testing.subject import weights
 
 
 def test_the_typical_product_counts_each_turn_of_a_loop():

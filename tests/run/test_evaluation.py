@@ -4,9 +4,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import train_small
-from tasks import Counter, Task
+from tasks import Counter
 
 import canter
+from canter.testing.tasks import Task
 
 
 @pytest.fixture(scope="module")

@@ -7,12 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import stop_at, train_small
-from tasks import Bounded, Counter, Task, numpy_rule
+from helpers import train_small
+from tasks import Counter
 from tensorboardX.proto.event_pb2 import Event
 
 import canter
 from canter.core.files import read_arrays, read_header, write_arrays
+from canter.testing.subject import stop_at
+from canter.testing.tasks import Bounded, Task, numpy_rule
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +144,7 @@ def test_a_damaged_file_is_refused_and_nothing_in_it_runs(folder, name, damage):
 
 def test_stored_names_are_imported_only_when_trusted(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "own_rule.py").write_text("from tasks import numpy_rule as rule\n")
+    (tmp_path / "own_rule.py").write_text("from canter.testing.tasks import numpy_rule as rule\n")
     out = tmp_path / "run"
     train_small("sac", Bounded, bounds="own_rule:rule", out=out, callback=stop_at(60))
     del sys.modules["own_rule"]

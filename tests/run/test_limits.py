@@ -6,16 +6,19 @@ import gymnasium as gym
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import same_arrays, stop_at, train_small, weights
-from jax_tasks import Drift
-from logs import bandit, play
-from tasks import Bounded, Counter, Masked, Task, numpy_rule
+from helpers import train_small
+from logs import bandit
+from tasks import Counter
 
 import canter
 from canter.algos import PPO
 from canter.core.experience import Obs
 from canter.core.files import read_arrays, read_header
 from canter.run import saute
+from canter.testing.jax_tasks import Drift
+from canter.testing.logs import play
+from canter.testing.subject import same_arrays, stop_at, weights
+from canter.testing.tasks import Bounded, Masked, Task, numpy_rule
 
 unheeded = pytest.mark.filterwarnings("ignore:.*does not learn to keep cost_limit")
 

@@ -7,15 +7,18 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import needs, same_arrays, stop_at, those_of, train_small, weights
-from logs import bandit, play
-from tasks import Bounded, Counter, Follow, Task, numpy_rule
+from helpers import needs, those_of, train_small
+from logs import bandit
+from tasks import Counter
 
 import canter
 from canter.core.spec import Spec
 from canter.data.statistics import discounted_sums, held_out, value_per_cost
 from canter.maths.returns import n_step
 from canter.run.held_data import store_of
+from canter.testing.logs import play
+from canter.testing.subject import same_arrays, stop_at, weights
+from canter.testing.tasks import Bounded, Follow, Task, numpy_rule
 
 STEER = partial(Follow, "continuous")
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import needs, stop_at, those_of, train_small
+from helpers import needs, those_of, train_small
 
 import canter
 from canter.algos import DQN
@@ -18,6 +18,7 @@ from canter.core.spec import Spec
 from canter.run.config import resolve
 from canter.run.learner import Learner, planned
 from canter.run.presets import for_atari, shipped
+from canter.testing.subject import stop_at
 
 PONG = "ALE/Pong-v5"
 

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from helpers import train_small
 from jax_tasks import Recall
-from tasks import Bounded, Counter, Follow, Masked, numpy_rule
+from tasks import Counter
 
 import canter
+from canter.testing.tasks import Bounded, Follow, Masked, numpy_rule
 
 
 @pytest.fixture(scope="module")

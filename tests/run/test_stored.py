@@ -8,16 +8,17 @@ import pytest
 from helpers import TESTS
 
 import canter
+from canter.cli.inputs import read_config
 from canter.core.files import read_arrays
 
 
-def every(pattern):
-    paths = sorted(TESTS.glob(f"stored/{pattern}"))
+def every(pattern, part=lambda path: path):
+    paths = sorted(map(part, TESTS.glob(f"stored/{pattern}")))
     assert paths
     return pytest.mark.parametrize("stored", paths, ids=lambda p: f"{p.parent.name}-{p.name}")
 
 
-every_stored_run = every("*/*/")
+every_stored_run = every("*/*/expected.json", lambda path: path.parent)
 
 
 @every_stored_run
@@ -44,3 +45,23 @@ def test_a_data_set_holds_what_it_held(stored):
     arrays = canter.load_dataset(stored).arrays()
     for name, expected in json.loads(stored.with_suffix(".json").read_text()).items():
         np.testing.assert_array_equal(arrays[name], expected)
+
+
+@every("*/sweep.many")
+def test_a_sweep_knows_what_it_had_finished(stored, tmp_path):
+    folder = shutil.copytree(stored, tmp_path / "sweep")
+    ledger = json.loads((folder / "sweep.json").read_text())
+    sweep = canter.sweep("dqn", seeds=[0], out=folder, progress=False, **ledger["given"])
+    assert [run.return_mean for run in sweep.runs] == [
+        run["return_mean"] for run in ledger["runs"].values()
+    ]
+    assert canter.report(sweep).summary[0]["returns"] == [sweep.runs[0].return_mean]
+
+
+@every("*/search.many")
+def test_a_search_knows_its_trials(stored, tmp_path):
+    folder = shutil.copytree(stored, tmp_path / "search")
+    best = read_config(folder / "best.yaml")
+    given = json.loads((folder / "tune.json").read_text())["given"]
+    tuning = canter.tune(trials=2, out=folder, progress=False, **given)
+    assert (len(tuning.trials), tuning.config) == (2, best)

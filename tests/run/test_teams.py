@@ -5,11 +5,13 @@ from functools import partial
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import train_small, weights
-from tasks import Bounded, Everything, Follow, Masked, Task, numpy_rule
-from teams import Crew, Staggered
+from helpers import train_small
+from teams import Staggered
 
 import canter
+from canter.testing.crew import Crew
+from canter.testing.subject import weights
+from canter.testing.tasks import Bounded, Everything, Follow, Masked, Task, numpy_rule
 
 UNEVEN_CHOICES = partial(Crew, (partial(Masked, "multi_discrete"), partial(Everything, "discrete")))
 UNEVEN_BOXES = partial(Crew, (Bounded, partial(Task, spaces.Box(4, 5, (3,)))))

@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import same_arrays, train_small, weights
-from jax_tasks import Drift
-from tasks import Counter, Follow, Task
+from helpers import train_small
+from tasks import Counter
 
 import canter
 from canter.algos import DQN, SAC
@@ -20,6 +19,9 @@ from canter.envs.zoo import zoo_entry
 from canter.run import presets
 from canter.run.config import resolve
 from canter.run.episodes import Episodes
+from canter.testing.jax_tasks import Drift
+from canter.testing.subject import same_arrays, weights
+from canter.testing.tasks import Follow, Task
 
 
 @pytest.mark.parametrize(

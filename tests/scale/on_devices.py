@@ -9,12 +9,13 @@ from pathlib import Path
 
 import jax
 import pytest
-from helpers import stop_at, train_small
-from jax_tasks import Drift
-from tasks import Follow
+from helpers import train_small
 
 import canter
 from canter.run.devices import Devices
+from canter.testing.jax_tasks import Drift
+from canter.testing.subject import stop_at
+from canter.testing.tasks import Follow
 
 NORMALISED = {"norm_obs": True, "norm_reward": True, "n_envs": 4, "log_every": 64}
 CASES = {

@@ -5,12 +5,13 @@ import socket
 import jax
 import numpy as np
 import pytest
-from helpers import checkpoint_of, close_arrays, start_python, stop_at, train_small
+from helpers import close_arrays, start_python, train_small
 from scale import on_devices
 from scale.on_devices import CASES, train_case
-from tasks import Task
 
 import canter
+from canter.testing.subject import checkpoint_of, stop_at
+from canter.testing.tasks import Task
 
 
 def elsewhere(folder, cases, devices, processes=1):

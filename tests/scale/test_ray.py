@@ -9,12 +9,14 @@ from functools import partial
 import numpy as np
 import psutil
 import pytest
-from helpers import SMALL, checkpoint_of, run_python, same_arrays, those_of, train_small, weights
-from tasks import Bounded, Counter, Faulty, Follow, Task, numpy_rule
+from helpers import run_python, those_of, train_small
+from tasks import Counter
 
 import canter
 from canter.run import cluster
 from canter.run.remote import RemoteCollectors
+from canter.testing.subject import SMALL, checkpoint_of, same_arrays, weights
+from canter.testing.tasks import Bounded, Faulty, Follow, Task, numpy_rule
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +94,17 @@ def test_a_collector_that_cannot_work_ends_the_run(fault, cause, ray):
 def test_a_search_runs_as_tasks_on_a_cluster_that_it_joins(ray, tmp_path):
     sets = [f"--set={name}={json.dumps(x)}" for name, x in those_of("dqn", SMALL).items()]
     result = run_python(
-        *("-m", "canter", "tune", "dqn", "tasks:Follow", "--steps", 100, "--trials", 2),
+        *(
+            "-m",
+            "canter",
+            "tune",
+            "dqn",
+            "canter.testing.tasks:Follow",
+            "--steps",
+            100,
+            "--trials",
+            2,
+        ),
         *("--seeds", 0, "--search", "gamma=0.1..0.9", *sets, "--json"),
         *("--ray-address", ray.get_runtime_context().gcs_address),
         cwd=tmp_path,

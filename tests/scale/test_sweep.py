@@ -5,13 +5,14 @@ import time
 
 import gymnasium as gym
 import pytest
-from helpers import SMALL, checkpoint_of, close_arrays, same_arrays, start_python, those_of
-from jax_tasks import Drift
-from tasks import Faulty, Task
+from helpers import close_arrays, start_python, those_of
 
 import canter
 from canter.run.many import together
 from canter.run.many.plan import Setting, read_seeds
+from canter.testing.jax_tasks import Drift
+from canter.testing.subject import SMALL, checkpoint_of, same_arrays
+from canter.testing.tasks import Faulty, Task
 
 QUIET = {"steps": 192, "progress": False, "eval_every": 0, "preset": "none", "log_every": 64}
 DQN, PPO = (those_of(algo, SMALL) | QUIET for algo in ("dqn", "ppo"))

@@ -1,7 +1,6 @@
 import optuna
 import pytest
-from helpers import SMALL, those_of
-from tasks import Follow, Task
+from helpers import those_of
 
 import canter
 from canter.cli.inputs import read_config
@@ -10,6 +9,8 @@ from canter.run.many.plan import Checker
 from canter.run.many.search import Choice, Range, read_space, usual_space
 from canter.run.many.study import Study
 from canter.run.many.trial import Attempt, Verdict
+from canter.testing.subject import SMALL
+from canter.testing.tasks import Follow, Task
 
 DQN = those_of("dqn", SMALL) | {"steps": 400, "progress": False, "eval_episodes": 4}
 

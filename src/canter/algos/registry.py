@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from canter import algos
-from canter.core.agent import Algorithm
+from canter.algos.asymmetric import check_keys
+from canter.core.agent import Algorithm, critic_only_keys
 from canter.core.errors import EnvError, OptionError, suggestion
 from canter.core.spaces import is_image, label, leaves
 from canter.core.spec import ActionKind, Spec
@@ -83,4 +84,8 @@ def check_fit(algorithm: Algorithm, spec: Spec) -> None:
                 f"{about.name} takes no images, but the {label('observation space', path)} is "
                 f"{leaf}. {_advice('These do', others)}"
             )
+    if keys := critic_only_keys(algorithm):
+        check_keys(keys, spec.observation_space)
+    if algorithm.encoder is not None and getattr(spec, "kinds", None):
+        raise OptionError("encoder needs a team whose agents all have one observation space.")
     algorithm.check(spec)

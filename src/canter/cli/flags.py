@@ -18,6 +18,10 @@ EvalEnv = Annotated[Text, text("ENV", "Evaluate on this environment while traini
 EnvArgs = Annotated[list[str] | None, text("KEY=VALUE", "A keyword for making the environment.")]
 Bounds = Annotated[Text, text("RULE", "Hard action bounds: a rule's name, or module:function.")]
 OwnAlgo = Annotated[Text, text("module:Class", "Your own algorithm, if the run used one.")]
+Encoder = Annotated[Text, text("module:Class", "Your own encoder of observations.")]
+Debug = Annotated[
+    bool | None, Option("--debug/--no-debug", help="Do not compile, so that breakpoints work.")
+]
 Callback = Annotated[Text, text("module:function", "Call this with each row of metrics.")]
 Sets = Annotated[
     list[str] | None,

@@ -12,8 +12,10 @@ from typing import Any
 import yaml
 
 from canter.core.errors import OptionError
+from canter.core.files import DEEPEST_NESTING, check_nesting
 
 LARGEST_CONFIG_BYTES = 100_000
+MOST_VALUES = 100_000
 
 
 def split_pairs(pairs: Iterable[str] | None, flag: str) -> dict[str, str]:
@@ -67,14 +69,25 @@ def _once(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
 class _Yaml(yaml.SafeLoader):
     """Reads 1e-3 as a number, and refuses a repeated key."""
 
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        _once((str(key.value), None) for key, _ in node.value)
-        return super().construct_mapping(node, deep)
+    def __init__(self, text: str):
+        super().__init__(text)
+        self._depth = self._values = 0
+        self._sizes: dict[int, int] = {}  # of each finished node, with its aliases written out
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):  # a few lines of these can stand for gigabytes
-            raise OptionError("YAML aliases are not read: write the value out.")
-        return super().compose_node(parent, index)
+        before, self._depth = self._values, self._depth + 1
+        if self._depth > DEEPEST_NESTING + 1:
+            raise RecursionError
+        is_alias = self.check_event(yaml.AliasEvent)
+        node: Any = super().compose_node(parent, index)
+        # A few lines of aliases can stand for gigabytes, and one inside its own value for ever.
+        self._values += self._sizes.get(id(node), MOST_VALUES) if is_alias else 1
+        if self._values > MOST_VALUES:
+            raise OptionError(f"its aliases stand for more than {MOST_VALUES:,} values.")
+        if isinstance(node, yaml.MappingNode):
+            _once((key.value, None) for key, _ in node.value if isinstance(key.value, str))
+        self._sizes[id(node)], self._depth = self._values - before, self._depth - 1
+        return node
 
 
 _Yaml.add_implicit_resolver(
@@ -91,6 +104,15 @@ _READERS = {
 
 def read_config(path: Path, prepare: Callable[[str], str] = str) -> dict[str, Any]:
     """The keywords in a TOML, YAML or JSON file. A run's own config.json is such a file."""
+    given = read_file(path, prepare)
+    try:
+        keywords = as_keywords(given)
+    except OptionError as error:
+        raise OptionError(f"Cannot read {path}: {error}") from None
+    return {key: value for key, value in keywords.items() if key not in ("format", "versions")}
+
+
+def read_file(path: Path, prepare: Callable[[str], str] = str) -> dict[Any, Any]:
     read = _READERS.get(path.suffix.lower())
     if read is None:
         raise OptionError(
@@ -104,12 +126,14 @@ def read_config(path: Path, prepare: Callable[[str], str] = str) -> dict[str, An
         given = read(prepare(content.decode("utf-8-sig")))
         if not isinstance(given, dict | None):
             raise OptionError(f"it holds a {type(given).__name__}, not options by name.")
-        keywords = as_keywords(given or {})
+        check_nesting(given)
+        return given or {}
     except UnicodeDecodeError:
-        raise OptionError(f"Cannot read {path}: save it as UTF-8.") from None
+        cause = "save it as UTF-8."
     except RecursionError:
-        raise OptionError(f"Cannot read {path}: its values are nested too deeply.") from None
+        cause = f"its values are nested more than {DEEPEST_NESTING} deep."
     except (OSError, ValueError, yaml.YAMLError, OptionError) as error:
-        cause = getattr(error, "strerror", error)
-        raise OptionError(f"Cannot read {path}: {cause}") from None
-    return {key: value for key, value in keywords.items() if key not in ("format", "versions")}
+        cause = str(getattr(error, "strerror", error))
+    except (LookupError, AttributeError):  # PyYAML's, for a value such as `!!bool maybe`
+        cause = "a value does not fit the !!tag before it."
+    raise OptionError(f"Cannot read {path}: {cause}")

@@ -55,3 +55,5 @@ def evaluate(
     print(json.dumps(summary) if as_json else f"{env}: {result}{each}")
     if judged and limit is not None and not as_json:
         print(f"The policy {verdict(cost, limit)}.")
+    if playing["video"] is not None:
+        print(f"Filmed in {playing['video']}", file=sys.stderr)

@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 import time
+import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -78,7 +79,12 @@ def _run(call: Any, given: dict[str, Any], as_json: bool) -> int:
     with redirect_stdout(sys.stderr):  # whatever the user's code prints is not the result
         if given.get("callback"):
             given["callback"] = import_attribute(given["callback"])
-        run = call(**given)
+        try:
+            run = call(**given)
+        except canter.CanterError as error:
+            if given.get("debug") and error.__cause__ is not None:
+                traceback.print_exception(error.__cause__)
+            raise
         score, cost = (None, None) if run.interrupted else _final_score(run, given)
     if run.interrupted:
         go_on = shlex.join(["canter", "resume", str(run.path)])

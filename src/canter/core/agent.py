@@ -3,18 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from jaxtyping import Array, Float, PRNGKeyArray
+from pydantic import PlainSerializer
 
 from canter.core.arrays import Tree
 from canter.core.errors import OptionError
 from canter.core.experience import Obs
+from canter.core.names import name_of
 from canter.core.options import NonNegative, Options, Positive, Share, Size
 from canter.core.schedule import Clock, Schedule
 from canter.core.spec import ActionKind, Spec
 
 BoundsMap = Literal["linear", "piecewise", "hyperbolic", "clip"]
+UsersEncoder = Annotated[Callable[..., Any], PlainSerializer(name_of, when_used="json")]
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class About:
     aliases: tuple[str, ...] = ()
     needs: tuple[Literal["data", "cost", "agents", "text"], ...] = ()
     images: bool = True  # whether an observation may hold any
+    plans: bool = False  # it searches for each action, and so cannot be exported
 
 
 class Decision(NamedTuple):
@@ -162,6 +166,8 @@ class Algorithm(Options, ABC):
     """Divide rewards by the running deviation of the discounted return."""
     cost_limit: NonNegative | None = None
     """The most that an episode may cost on average, undiscounted."""
+    encoder: UsersEncoder | None = None
+    """An Equinox module of your own, made as encoder(space, key), for reading observations."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """Of the matrix products in learning. Weights, sums and acting stay in float32."""
 
@@ -172,7 +178,8 @@ class Algorithm(Options, ABC):
         usual = cls.model_fields.get("norm_reward")
         if usual and usual.default and not isinstance(earlier, cls):
             shared -= {"norm_reward"}  # it relies on that more than on the other's critics
-        return {name: getattr(earlier, name) for name in shared}
+        reading = {"encoder": earlier.encoder, "critic_only": critic_only_keys(earlier)}
+        return {name: getattr(earlier, name) for name in shared} | reading
 
     @property
     def steps_per_iteration(self) -> int:
@@ -254,3 +261,7 @@ def bounds_map_of(algo: Algorithm) -> BoundsMap:
 
 def uses_saute(algo: Algorithm) -> bool:
     return isinstance(algo, Online) and algo.saute
+
+
+def critic_only_keys(algo: Algorithm) -> tuple[str, ...]:
+    return getattr(algo, "critic_only", ())

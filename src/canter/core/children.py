@@ -5,14 +5,17 @@ import the user's script, so that needs no `__main__` guard. Messages are pickle
 through the pipes between a parent and its own child.
 """
 
+import faulthandler
 import os
 import pickle
+import select
+import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from select import select
 from typing import Any, BinaryIO
 
 import cloudpickle
@@ -59,12 +62,26 @@ class Child:
             self._requests.write(message)
             self._requests.flush()
 
-    def receive(self) -> Any:
+    def receive(self, timeout: float | None = None) -> Any:
+        if timeout is not None and self._is_silent(timeout):
+            self.process.send_signal(signal.SIGUSR1)  # it shows its stack, and ends
+            self.close()
+            raise ChildDiedError(
+                f"gave no answer in {timeout:g} s, and was ended. Standard error shows where it "
+                "was. If it is only slow, raise worker_timeout"
+            )
         try:
             return pickle.load(self._replies)
         except (EOFError, pickle.UnpicklingError):
             self.close()
             raise ChildDiedError(f"died with the exit code {self.process.returncode}") from None
+
+    def _is_silent(self, seconds: float) -> bool:
+        if not hasattr(select, "poll"):  # Windows cannot wait on a pipe
+            return False
+        waiting = select.poll()
+        waiting.register(self._replies, select.POLLIN)
+        return not waiting.poll(min(1000 * seconds, 2**31 - 1))
 
     def end_requests(self) -> None:
         with suppress(BrokenPipeError):
@@ -95,11 +112,24 @@ class Parent:
         self._replies: BinaryIO = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # what a user's code prints must not get into the replies
 
+    def guard_against_hanging(self) -> None:
+        """For a child that ignores the usual signals: it must not outlive a killed parent."""
+
+        def follow(parent: int) -> None:
+            while os.getppid() == parent:
+                time.sleep(1)
+            time.sleep(SECONDS_TO_CLOSE)
+            os._exit(1)
+
+        threading.Thread(target=follow, args=(os.getppid(),), daemon=True).start()
+        if hasattr(signal, "SIGUSR1"):
+            faulthandler.register(signal.SIGUSR1, all_threads=False, chain=True)
+
     def linger(self, seconds: float) -> None:
         """Stay awake for a request that is due soon, but give way to any other process."""
         if hasattr(os, "sched_yield"):
             until = time.perf_counter() + seconds
-            while not select([self._requests], [], [], 0)[0] and time.perf_counter() < until:
+            while time.perf_counter() < until and not select.select([self._requests], [], [], 0)[0]:
                 os.sched_yield()
 
     def receive(self) -> Any:

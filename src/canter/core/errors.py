@@ -29,6 +29,10 @@ class NumericalError(CanterError):
     """A NaN or an infinity from the environment or from learning."""
 
 
+class ExportError(CanterError):
+    """A policy that ONNX cannot hold, or whose model acts otherwise."""
+
+
 class StorageError(CanterError):
     """A file or run folder that cannot be read, written or trusted."""
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ import safetensors.numpy
 from canter.core.errors import StorageError
 
 FORMAT = 1
+LARGEST_JSON_BYTES = 20_000_000  # a sweep of the most runs takes a fifth of it
+DEEPEST_NESTING = 32
 
 
 def as_path(given: Any) -> Path:
@@ -30,12 +32,13 @@ def writing(path: Path) -> Iterator[None]:
         raise StorageError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from error
 
 
-def replace(path: Path, write: Callable[[Path], Any]) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
     """Write beside `path` and then rename, so that a kill or a full disk leaves the old file."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.parent / f".{path.name}.partial"
     with writing(path):
         try:
-            write(partial)
+            yield partial
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
             partial.replace(path)
@@ -44,13 +47,15 @@ def replace(path: Path, write: Callable[[Path], Any]) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    replace(path, lambda partial: partial.write_text(text, encoding="utf-8"))
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_arrays(path: Path, kind: str, header: dict[str, Any], arrays: dict[str, Any]) -> None:
     metadata = {"canter": json.dumps({"format": FORMAT, "kind": kind, **header}, allow_nan=False)}
     tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    replace(path, lambda partial: safetensors.numpy.save_file(tensors, partial, metadata))
+    with replacing(path) as partial:
+        safetensors.numpy.save_file(tensors, partial, metadata)
 
 
 @contextmanager
@@ -67,13 +72,16 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         ValueError,
         LookupError,
         TypeError,
+        AttributeError,
+        ArithmeticError,
+        AssertionError,  # Gymnasium's, of a space that cannot be
         RecursionError,
     ) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise StorageError(f"{path} is damaged, or is no Canter {kind}: {cause}") from error
 
 
-def check_format(stored: dict[str, Any], path: Path) -> None:
+def _check_format(stored: dict[str, Any], path: Path) -> None:
     if stored["format"] > FORMAT:
         raise StorageError(
             f"{path} has the format {stored['format']}, and this Canter reads up to {FORMAT}. "
@@ -81,10 +89,32 @@ def check_format(stored: dict[str, Any], path: Path) -> None:
         )
 
 
+def check_nesting(value: Any, depth: int = 0) -> None:
+    if isinstance(value, dict | list | tuple):
+        if depth == DEEPEST_NESTING:
+            raise ValueError(f"its values are nested more than {DEEPEST_NESTING} deep")
+        for inner in value.values() if isinstance(value, dict) else value:
+            check_nesting(inner, depth + 1)
+
+
+def read_json(path: Path, kind: str) -> dict[str, Any]:
+    """One of Canter's own files, in a format that this release knows."""
+    with reading(path, kind), path.open("rb") as file:
+        return _stored(file.read(LARGEST_JSON_BYTES + 1), path)
+
+
+def _stored(text: str | bytes, path: Path) -> dict[str, Any]:
+    if len(text) > LARGEST_JSON_BYTES:
+        raise ValueError(f"it has more than {LARGEST_JSON_BYTES:,} bytes of JSON")
+    stored = json.loads(text)
+    check_nesting(stored)
+    _check_format(stored, path)
+    return stored
+
+
 def read_header(path: Path, kind: str) -> dict[str, Any]:
     with reading(path, kind), safetensors.safe_open(path, "np") as file:
-        header = json.loads((file.metadata() or {})["canter"])
-        check_format(header, path)
+        header = _stored((file.metadata() or {})["canter"], path)
         if header["kind"] != kind:
             raise StorageError(f"{path} holds a {header['kind']}, not a {kind}.")
         return header

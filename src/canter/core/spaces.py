@@ -1,5 +1,6 @@
 """Walking, comparing and storing Gymnasium spaces."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -13,11 +14,20 @@ Path = tuple[str | int, ...]
 Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 SMALLEST_IMAGE = 8  # pixels on a side
+MOST_ELEMENTS = 2**26  # in one array of a stored space
+
+
+class OwnEncoded(spaces.Space):
+    """An observation space that networks read as a whole, through a user's encoder."""
+
+    def __init__(self, inner: spaces.Space, encoder: Callable[..., Any]):
+        super().__init__()
+        self.inner, self.encoder = inner, encoder
 
 
 def leaves(space: spaces.Space, name: str = "space", path: Path = ()) -> list[tuple[Path, Any]]:
     """The simple spaces inside `space`, each with the way to it. Keys go in sorted order."""
-    if isinstance(space, Leaf):
+    if isinstance(space, Leaf | OwnEncoded):
         return [(path, space)]
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         kind = f"{type(space).__module__}.{type(space).__name__}"
@@ -68,6 +78,15 @@ def assemble(space: spaces.Space, parts: Iterator[Any]) -> Tree:
 
 def map_leaves(function: Callable[[Any], Any], space: spaces.Space) -> Tree:
     return assemble(space, (function(leaf) for _, leaf in leaves(space)))
+
+
+def without_keys(space: Any, keys: tuple[str, ...]) -> spaces.Space:
+    """Of a Dict, which may have a user's encoder, or be the first part of a Tuple."""
+    if isinstance(space, OwnEncoded):
+        return OwnEncoded(without_keys(space.inner, keys), space.encoder)
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple([without_keys(space[0], keys), *space.spaces[1:]])
+    return spaces.Dict({key: inner for key, inner in space.items() if key not in keys})
 
 
 def choices(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
@@ -156,6 +175,9 @@ def _limits(limits: np.ndarray) -> list[Any]:
 
 
 def from_json(stored: dict[str, Any]) -> spaces.Space:
+    if math.prod(map(abs, stored["shape"] if "shape" in stored else ())) > MOST_ELEMENTS:  # noqa: SIM401
+        raise ValueError(f"a space has at most {MOST_ELEMENTS:,} elements")
+
     def array(field: str) -> np.ndarray:
         values = [float(value) if isinstance(value, str) else value for value in stored[field]]
         return np.resize(np.array(values, stored["dtype"]), stored["shape"])

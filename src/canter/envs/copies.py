@@ -28,6 +28,12 @@ class LocalPool(Pool):
             if self._owned and hasattr(env, "close"):
                 env.close()
 
+    def render(self) -> Any:
+        try:
+            return self._envs[0].render()
+        except Exception as error:
+            raise self._blame(0, "render", error) from error
+
     def _blame(self, copy: int, call: str, error: Exception) -> CanterError:
         who = f"Environment copy {self._first_number + copy}"
         if isinstance(error, CanterError):
@@ -47,7 +53,7 @@ class Copies(LocalPool):
     ):
         super().__init__(envs, owned, first_number)
         self._spec, self._time_limit = spec, time_limit
-        self._mask_methods = [_mask_method(env) for env in envs]
+        self._mask_methods = [mask_method(env) for env in envs]
         self._frames = Frames(spec, self.size)
         self._elapsed = [0] * self.size
 
@@ -131,7 +137,7 @@ def as_number(name: str, value: Any) -> float:
     return array.item()
 
 
-def _mask_method(env: Any) -> Callable[[], Any] | None:
+def mask_method(env: Any) -> Callable[[], Any] | None:
     try:
         masks = env.get_wrapper_attr("action_masks")
     except AttributeError:

@@ -17,6 +17,7 @@ from canter.core.spec import Spec
 from canter.envs.jax_env import JaxEnv, JaxStep
 from canter.envs.masks import check_masks, find_mask, read_mask
 from canter.envs.pool import Outcome, Pool
+from canter.maths.tracing import for_each, jit, shapes_of
 
 
 class CopiesState(NamedTuple):
@@ -29,11 +30,7 @@ class JaxCopies:
     def __init__(self, env: JaxEnv, spec: Spec):
         self._env, self._spec = env, spec
         try:
-            keys = jax.eval_shape(lambda: jax.random.split(jax.random.key(0), 1))
-            state = jax.eval_shape(self.reset, keys)
-            _, outcome = jax.eval_shape(
-                self.step, state, self._example_actions(), jax.random.key(0)
-            )
+            _, outcome = shapes_of(self._first_step, self._example_actions())
         except CanterError:
             raise
         except Exception as error:
@@ -43,13 +40,13 @@ class JaxCopies:
         self.reports_cost = outcome.cost is not None
 
     def reset(self, keys: PRNGKeyArray) -> CopiesState:
-        states = jax.vmap(self._env.reset)(keys)
+        states = for_each(self._env.reset)(keys)
         # A plain Python number would change its type in the first step.
-        states = jax.tree.map(lambda x: x.astype(x.dtype) if x.weak_type else x, states)
+        states = jax.tree.map(lambda x: x.astype(x.dtype) if jax.typeof(x).weak_type else x, states)
         return CopiesState(states, jnp.zeros(len(keys), jnp.int32))
 
     def observe(self, state: CopiesState) -> Obs:
-        return jax.vmap(self._observe_one)(state.env)
+        return for_each(self._observe_one)(state.env)
 
     def step(
         self, state: CopiesState, actions: Tree, key: PRNGKeyArray
@@ -73,12 +70,16 @@ class JaxCopies:
         parts = jnp.split(mask, np.cumsum(self._spec.branches)[:-1], axis=-1)
         return jnp.stack([part.any(-1) for part in parts], axis=-1)
 
+    def _first_step(self, actions: Tree) -> tuple[CopiesState, Outcome]:
+        key = jax.random.key(0)
+        return self.step(self.reset(key[None]), actions, key)
+
     def _example_actions(self) -> Tree:
         return jax.tree.map(lambda x: np.asarray(x)[None], self._spec.action_space.sample())
 
     def _moved(self, state: CopiesState, actions: Tree, keys: Array) -> tuple[CopiesState, Outcome]:
         """Before any reset."""
-        result: Any = jax.vmap(self._step_one)(state.env, actions, keys)
+        result: Any = for_each(self._step_one)(state.env, actions, keys)
         moved, truncated = (
             state._replace(env=result.state, elapsed=state.elapsed + 1),
             result.truncated,
@@ -160,7 +161,7 @@ class JaxPool(Pool):
             state, outcome = copies.step(state, actions, step_key)
             return state, key, outcome
 
-        self._reset, self._step = jax.jit(reset), jax.jit(step)
+        self._reset, self._step = jit(reset), jit(step)
 
     def reset(self, seed: int) -> Obs:
         seeds = ((seed % 2**32 + np.arange(self.size)) % 2**32).astype(np.uint32)

@@ -14,6 +14,7 @@ from canter.core.team import TeamSpec
 from canter.envs.jax_copies import CopiesState, JaxCopies, conformed
 from canter.envs.jax_env import JaxEnv, JaxTeamEnv
 from canter.envs.pool import Outcome
+from canter.maths.tracing import for_each
 
 
 class JaxTeamCopies(JaxCopies):
@@ -34,7 +35,7 @@ class JaxTeamCopies(JaxCopies):
         mask = None if obs.mask is None else obs.mask | ~alive[..., None]
         space, world = self._spec.state_space, None
         if space is not None:
-            world = jax.vmap(lambda s: conformed("state", self._env.state(s), space))(state.env)
+            world = for_each(lambda s: conformed("state", self._env.state(s), space))(state.env)
         return Obs(value, mask, alive=alive, world=world)
 
     def _example_actions(self) -> Tree:
@@ -59,7 +60,7 @@ class JaxTeamCopies(JaxCopies):
         def present(one: Any) -> Array:
             return self._by_agent("presence", self._env.present(one), bool)
 
-        return jax.vmap(present)(state.env) & ~state.gone
+        return for_each(present)(state.env) & ~state.gone
 
 
 def jax_copies(env: JaxEnv, spec: Spec) -> JaxCopies:

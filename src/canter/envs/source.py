@@ -86,6 +86,11 @@ class Source(ExitStack):
         return None if self.can_copy else 1
 
     @property
+    def instance(self) -> Any:
+        """The first copy."""
+        return self._first
+
+    @property
     def can_copy(self) -> bool:
         return self._make is not None or isinstance(self._first, JaxEnv)
 
@@ -105,7 +110,9 @@ class Source(ExitStack):
         size = self.fixed_size or (min(episodes, EVALUATION_COPIES) if cheap else 1)
         return self.pool(size, with_state=False)
 
-    def pool(self, size: int, workers: int = 0, *, with_state: bool = True) -> Pool:
+    def pool(
+        self, size: int, workers: int = 0, *, with_state: bool = True, timeout: float | None = None
+    ) -> Pool:
         spec = self.spec if with_state else self.spec.without_state()
         if size > MOST_PYTHON_COPIES and not isinstance(self._first, JaxEnv | VectorEnv):
             raise OptionError(
@@ -113,7 +120,7 @@ class Source(ExitStack):
                 "of a Python environment."
             )
         if workers:
-            pool = self.recipe(spec, "workers").pool(range(size), workers)
+            pool = self.recipe(spec, "workers", timeout).pool(range(size), workers)
         else:
             pool = self._local_pool(spec, size)
         self.callback(pool.close)
@@ -130,13 +137,13 @@ class Source(ExitStack):
         self.callback(pool.close)
         return pool
 
-    def recipe(self, spec: Spec, for_whom: str) -> Recipe:
+    def recipe(self, spec: Spec, for_whom: str, timeout: float | None) -> Recipe:
         if self._make is None or isinstance(self._first, JaxEnv | VectorEnv):
             raise OptionError(
                 f"{for_whom} need an id, or a class or function that makes one ordinary "
                 f"environment, not a {type(self._first).__name__} instance."
             )
-        return Recipe(self._make, spec, self._time_limit)
+        return Recipe(self._make, spec, self._time_limit, timeout)
 
     def _local_pool(self, spec: Spec, size: int) -> Pool:
         if isinstance(self._first, JaxEnv):

@@ -49,6 +49,11 @@ class TeamRule:
         }
         self._limits = [ActionMap(m.action_space).limits for m in spec.members.values()]
 
+    @property
+    def agents(self) -> list[Any]:
+        """Those that have a rule."""
+        return list(self._rules)
+
     def why_untraceable(self, batch: int) -> str | None:
         reasons = (rule.why_untraceable(batch) for rule in self._rules.values())
         return next(filter(None, reasons), None)

@@ -22,6 +22,7 @@ from canter.envs.shared_step import Layout, SharedStep
 from canter.envs.team_copies import local_pool
 
 SECONDS_AWAKE = 0.001  # waking a worker can take as long as its step
+SECONDS_TO_START = 120  # beyond the timeout, for a worker's imports
 
 
 class Recipe(NamedTuple):
@@ -30,6 +31,7 @@ class Recipe(NamedTuple):
     make: Callable[[], Any]
     spec: Spec
     time_limit: int | None
+    timeout: float | None  # seconds, for each answer of a worker
 
     def pool(self, copies: range, workers: int = 0) -> Pool:
         if workers:
@@ -49,13 +51,13 @@ class WorkerPool(Pool):
 
     def __init__(self, recipe: Recipe, copies: range, workers: int):
         self.size, self._agent_axis = len(copies), recipe.spec.agent_axis
-        self._shares = shares(self.size, workers)
+        self._shares, self._timeout = shares(self.size, workers), recipe.timeout
         self._shared: SharedStep | None = None
         sent = packed(recipe, "The environment")
         self._workers: list[Child] = []
         try:
             self._workers.extend(Child(serve) for _ in self._shares)
-            self._ask(lambda share: ("start", sent, copies[share]))
+            self._ask(lambda share: ("start", sent, copies[share]), SECONDS_TO_START)
         except BaseException:
             self.close()
             raise
@@ -90,14 +92,15 @@ class WorkerPool(Pool):
             self._shared = SharedStep(path, layout, slice(None))
         return self._shared
 
-    def _ask(self, request: Callable[[slice], tuple]) -> list[Any]:
+    def _ask(self, request: Callable[[slice], tuple], more_seconds: float = 0) -> list[Any]:
         for worker, share in zip(self._workers, self._shares, strict=True):
             worker.send(request(share))
-        return [self._reply(number) for number in range(len(self._workers))]
+        timeout = self._timeout and self._timeout + more_seconds
+        return [self._reply(number, timeout) for number in range(len(self._workers))]
 
-    def _reply(self, number: int) -> Any:
+    def _reply(self, number: int, timeout: float | None) -> Any:
         try:
-            reply = self._workers[number].receive()
+            reply = self._workers[number].receive(timeout)
         except ChildDiedError as death:
             raise EnvError(f"Worker {number} {death}.") from None
         if isinstance(reply, CanterError):
@@ -133,6 +136,7 @@ def serve() -> None:
     for signal_number in (signal.SIGINT, signal.SIGTERM):  # the parent still has to save
         signal.signal(signal_number, signal.SIG_IGN)
     parent, worker = Parent(), _Worker()
+    parent.guard_against_hanging()
     for command, *arguments in iter(parent.receive, None):
         try:
             reply = getattr(worker, command)(*arguments)

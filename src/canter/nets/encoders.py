@@ -11,8 +11,9 @@ from gymnasium import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.core.arrays import Tree
-from canter.core.spaces import Path, channel_axis, choices, is_image, leaves, pick
+from canter.core.spaces import OwnEncoded, Path, channel_axis, choices, is_image, leaves, pick
 from canter.nets.layers import Convolution, LayerNorm, Linear
+from canter.nets.own_encoder import OwnEncoder
 
 Features = Float[Array, "*batch features"]
 
@@ -120,10 +121,13 @@ class ImageEncoder(eqx.Module):
         return features.reshape(*_batch_axes(image, self.shape), self.size)
 
 
+Part = Flatten | OneHot | ImageEncoder | OwnEncoder
+
+
 class Encoder(eqx.Module):
     """Images go through a CNN, discrete values become one-hot, and all parts are joined."""
 
-    parts: tuple[Flatten | OneHot | ImageEncoder, ...]
+    parts: tuple[Part, ...]
     paths: tuple[Path, ...] = eqx.field(static=True)
 
     def __init__(self, space: spaces.Space, key: PRNGKeyArray, layer_norm: bool = False):
@@ -139,7 +143,7 @@ class Encoder(eqx.Module):
         return sum(part.size for part in self.parts)
 
     @property
-    def with_paths(self) -> list[tuple[Flatten | OneHot | ImageEncoder, Path]]:
+    def with_paths(self) -> list[tuple[Part, Path]]:
         return list(zip(self.parts, self.paths, strict=True))
 
     def __call__(self, value: Tree) -> Features:
@@ -152,7 +156,9 @@ class Encoder(eqx.Module):
         return [(part, path) for part, path in self.with_paths if isinstance(part, ImageEncoder)]
 
 
-def _encoder_of(leaf: Tree, key: PRNGKeyArray, layer_norm: bool) -> Flatten | OneHot | ImageEncoder:
+def _encoder_of(leaf: Tree, key: PRNGKeyArray, layer_norm: bool) -> Part:
+    if isinstance(leaf, OwnEncoded):
+        return OwnEncoder(leaf, key)
     if is_image(leaf):
         return ImageEncoder(leaf, key, layer_norm)
     if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):

@@ -14,7 +14,7 @@ from canter.nets.encoders import Encoder, Features
 from canter.nets.layers import LayerNorm, Linear
 from canter.nets.memory import CELLS, Cell, Memory, Unrolled
 
-Activation = Literal["relu", "tanh", "elu", "silu"]
+Activation = Literal["relu", "tanh", "elu", "silu", "gelu"]
 Outputs = Float[Array, "*batch outputs"]
 
 
@@ -36,7 +36,7 @@ class Network(eqx.Module):
         outputs: int,
         key: PRNGKeyArray,
         *,
-        activation: Activation,
+        activation: Activation = "relu",
         action_inputs: int = 0,
         memory: Literal["gru", "lstm"] | Callable[[int, PRNGKeyArray], Cell] | None = None,
         layer_norm: bool = False,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,10 +16,11 @@ from canter.core.arrays import AnyArray, Tree, aligned
 from canter.core.errors import NumericalError
 from canter.core.experience import Bounds, Obs
 from canter.core.schedule import Clock
-from canter.core.spaces import map_leaves
+from canter.core.spaces import OwnEncoded, map_leaves
 from canter.core.spec import Spec
 from canter.core.team import TeamSpec
 from canter.envs.team_actions import AnyRule, action_map
+from canter.maths.tracing import jit, shapes_of
 from canter.run import counter, saute
 from canter.run.normalizer import Normalizer
 from canter.run.numbers import numbers_of, with_numbers
@@ -133,9 +135,9 @@ class Actor:
         self._continuous = bool(spec.action_size)
         self._numbers = jax.device_put(numbers_of(algo))
         self.packing = Packing(like)
-        self._memory = jax.eval_shape(algo.begin, like.model)
-        self._decide = jax.jit(self._traced_decide, static_argnums=(0, 1))
-        self._value = jax.jit(self._traced_value, static_argnums=0)
+        self._memory = shapes_of(algo.begin, like.model)
+        self._decide = jit(self._traced_decide, static_argnums=(0, 1))
+        self._value = jit(self._traced_value, static_argnums=0)
 
     def new_mind(self, size: int) -> Mind:
         memory = jax.tree.map(lambda x: np.zeros((size, *x.shape), x.dtype), self._memory)
@@ -161,7 +163,7 @@ class Actor:
 
     def explorer(self, steps_per_tick: int, device: Any) -> Callable[..., Decision]:
         """The compiled part of `act` in training, where each microsecond of a call counts."""
-        decide = jax.jit(partial(self._traced_decide, True, steps_per_tick))
+        decide = jit(partial(self._traced_decide, True, steps_per_tick))
         return partial(decide, jax.device_put(numbers_of(self.algo), device))
 
     def value(self, weights: list[Array], mind: Mind, obs: Obs, *, of_cost: bool) -> np.ndarray:
@@ -195,11 +197,13 @@ class Actor:
 
 
 def new_weights(algo: Algorithm, spec: Spec, key: KeyData) -> Weights:
-    zero = jnp.zeros(2, jnp.int32)
-    model = algo.build(saute.widened(algo, spec), derive(key, 0))
+    zero, shown = jnp.zeros(2, jnp.int32), spec
+    if algo.encoder is not None:
+        shown = replace(spec, observation_space=OwnEncoded(spec.observation_space, algo.encoder))
+    model = algo.build(saute.widened(algo, shown), derive(key, 0))
     return Weights(model, Normalizer.empty(algo, spec), zero, zero)
 
 
 def weights_like(algo: Algorithm, spec: Spec) -> Weights:
     """The shapes and types of the weights, found without making them."""
-    return jax.eval_shape(lambda key: new_weights(algo, spec, key), np.zeros(2, np.uint32))
+    return shapes_of(lambda key: new_weights(algo, spec, key), np.zeros(2, np.uint32))

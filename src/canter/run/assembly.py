@@ -13,6 +13,7 @@ from canter.core.agent import Algorithm
 from canter.core.errors import OptionError, suggestion
 from canter.core.spec import Spec
 from canter.envs.team_actions import AnyRule
+from canter.maths.tracing import jit, shapes_of
 from canter.run.acting import Actor, new_weights
 from canter.run.backend import Backend
 from canter.run.config import Settings
@@ -49,10 +50,10 @@ class Assembly(ABC):
         self.learner = Learner(planned(algo, settings.steps), spec, self.store)
         self.devices = devices.suited_to(self.learner.typical_product)
         self.actor = Actor(self.learner.algo, spec, rule, self.learner.weights_like)
-        self.state_like = jax.eval_shape(
+        self.state_like = shapes_of(
             self.learner.init, self.learner.weights_like, key_data(0, Stream.LOOP)
         )
-        self._new_state = jax.jit(self._traced_new_state)
+        self._new_state = jit(self._traced_new_state)
         _check_memory(self.learner, self.state_like, devices.free_bytes())
 
     def first_state(self, seed: int, given: dict[str, Any]) -> LearnerState:

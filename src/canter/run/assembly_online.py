@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from canter.algos.registry import check_fit
@@ -16,6 +15,7 @@ from canter.envs.bounds import BoundsRule
 from canter.envs.jax_team_copies import jax_copies
 from canter.envs.source import Source
 from canter.envs.team_actions import AnyRule, bounds_rule
+from canter.maths.tracing import jit
 from canter.run import checkpoint, limits
 from canter.run.assembly import Assembly, check_backend_name
 from canter.run.backend import Backend
@@ -62,7 +62,7 @@ class OnlineAssembly(Assembly):
             self.notes += data.check_bounds(rule, spec)
         super().__init__(algo, settings, devices, spec, rule, data)
         self.program = None if copies is None else Program(self.learner, copies, rule)
-        self._new_playing = jax.jit(self._traced_new_playing)
+        self._new_playing = jit(self._traced_new_playing)
 
     def first_playing(self, seed: int) -> Any:
         """None on the host."""

@@ -68,7 +68,7 @@ class Call:
             env, eval_env = eval_env, None
         given = given if self.data is None else algorithm.with_data | given
         if self.init is not None:
-            start = transfer.open_start(self.init, algorithm, self.bounds)
+            start = transfer.open_start(self.init, algorithm, self.bounds, given.get("encoder"))
             given = transfer.inherited(algorithm, start) | given
         if env is not None:
             preprocess = self.preprocess or presets.preprocessing(self.preset, env, self.env_kwargs)

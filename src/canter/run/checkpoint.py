@@ -10,6 +10,7 @@ from canter.core.files import read_arrays, read_header, reading, write_arrays
 from canter.core.spec import Spec
 from canter.core.team import spec_from_json
 from canter.run.backend import Backend
+from canter.run.config import Config
 from canter.run.learner import LearnerState
 from canter.run.storage import filled, named
 
@@ -25,6 +26,11 @@ class Notes(NamedTuple):
     metrics_bytes: int  # how much of metrics.jsonl was written by then
     reports_cost: bool
     data_digest: str | None
+    run: str | None  # tells it from a checkpoint of the same shapes in another folder
+
+
+def run_name(config: Config) -> str:
+    return f"{config.algo.about.name} with the seed {config.settings.seed}"
 
 
 def _tree(state: LearnerState, environments: Any) -> dict[str, Any]:
@@ -40,7 +46,7 @@ def _without_keys(tree: Any) -> Any:
     return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, tree)
 
 
-def save(path: Path, backend: Backend, metrics_bytes: int) -> None:
+def save(path: Path, config: Config, backend: Backend, metrics_bytes: int) -> None:
     state = backend.state
     arrays = named(_tree(state, _without_keys(backend.environments())))
     if state.replay is not None:
@@ -55,6 +61,7 @@ def save(path: Path, backend: Backend, metrics_bytes: int) -> None:
         metrics_bytes,
         backend.reports_cost,
         backend.data_digest,
+        run_name(config),
     )
     write_arrays(path, KIND, notes._asdict() | {"spec": notes.spec.to_json()}, arrays)
 
@@ -64,7 +71,9 @@ def read_notes(path: Path) -> Notes:
     with reading(path, KIND):
         spec = spec_from_json(header["spec"])
         counts = int(header["steps"]), int(header["metrics_bytes"])
-        return Notes(spec, *counts, header["reports_cost"], header["data_digest"])
+        return Notes(
+            spec, *counts, header["reports_cost"], header["data_digest"], header.get("run")
+        )
 
 
 def restore(path: Path, state_like: LearnerState, environments: Any) -> tuple[LearnerState, Any]:

@@ -12,10 +12,19 @@ from canter.core.agent import Algorithm, Online
 from canter.core.errors import OptionError
 from canter.core.files import FORMAT
 from canter.core.names import import_attribute
-from canter.core.options import Count, Natural, Options, Share, Size, Whole, refuse_unknown
+from canter.core.options import (
+    Count,
+    Natural,
+    Options,
+    Positive,
+    Share,
+    Size,
+    Whole,
+    refuse_unknown,
+)
 from canter.envs.source import Source
 from canter.run import presets
-from canter.run.origin import Origin, algorithm_class
+from canter.run.origin import Origin, algorithm_class, encoder_class
 
 USUAL_VALIDATION = 0.1
 _NAMES = "eval_env", "data", "data_kwargs", "init", "preset", "backend"
@@ -30,6 +39,8 @@ class Settings(Options):
     """The source of all randomness."""
     workers: Count = 0
     """Processes that share the copies of a Python environment; 0 steps them in this one."""
+    worker_timeout: Positive | None = 600.0
+    """Seconds without an answer after which a worker counts as hung, or None to wait for ever."""
     collectors: Count = 0
     """Processes on Ray that share the copies and act for themselves; 0 acts in this one."""
     collector_steps: Size = 32
@@ -50,9 +61,16 @@ class Settings(Options):
     """Steps between rows of metrics. None is a hundredth of the run, at most about 10,000."""
     checkpoint_every: Whole | None = None
     """Steps between checkpoints, or 0 for only the first and last. None is about each minute."""
+    debug: bool = False
+    """Run without compiling, hundreds of times slower, so that breakpoints and print work."""
 
     def settled(self, algo: Algorithm, source: Source | None, has_eval_env: bool) -> Self:
         validation, can_evaluate = self.validation, True
+        if self.debug and (self.workers or self.collectors or self.world_size > 1):
+            raise OptionError(
+                "debug runs all in this process and on one device. Leave out workers, collectors "
+                "and world_size."
+            )
         if isinstance(algo, Online):
             can_evaluate = has_eval_env or (source is not None and source.can_copy)
             if validation:
@@ -104,14 +122,14 @@ class Config:
         }
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any], algorithm: type[Algorithm]) -> Self:
+    def from_json(cls, stored: dict[str, Any], algorithm: type[Algorithm], encoder: Any) -> Self:
         own = {name: stored[name] for name in _NAMES}
         rest = {
             k: v
             for k, v in stored.items()
             if k not in {*own, *Origin._fields, "format", "versions"}
         }
-        options, settings = _split(rest)
+        options, settings = _split(rest | ({} if encoder is None else {"encoder": encoder}))
         return cls(algorithm(**options), Settings(**settings), Origin.from_json(stored), **own)
 
 
@@ -127,6 +145,8 @@ def given_options(algo: Any, options: dict[str, Any]) -> tuple[type[Algorithm], 
     algorithm = algorithm_class(algo)
     known = [*algorithm.model_fields, *Settings.model_fields]
     refuse_unknown(options, known, algorithm.about.name)
+    if isinstance(options.get("encoder"), str):
+        options = options | {"encoder": encoder_class(options["encoder"])}
     if isinstance(algo, Algorithm):
         options = {name: getattr(algo, name) for name in algo.model_fields_set} | options
     return algorithm, options

@@ -15,6 +15,7 @@ from canter.core.arrays import Tree
 from canter.core.errors import OptionError
 from canter.core.extras import needs_extra
 from canter.maths.devices import AXIS
+from canter.maths.tracing import is_debugging, jit
 from canter.run import runtime, threads
 
 
@@ -73,6 +74,8 @@ class Devices:
         )
 
     def compile(self, function: Callable, *arguments: Any, donate: tuple[int, ...]) -> Callable:
+        if is_debugging():
+            return jit(function)
         options = runtime.compiler_options(self.kind)
         if (whole := self._whole) is None:
             with self.in_use():

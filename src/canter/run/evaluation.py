@@ -2,10 +2,12 @@
 
 import copy
 import itertools
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ import numpy as np
 from canter.core.arrays import Tree
 from canter.core.errors import EnvError, OptionError
 from canter.core.experience import Obs
+from canter.core.files import as_path
 from canter.core.options import Natural, Options, Whole
 from canter.core.team import Agent, TeamSpec
 from canter.envs.frames import shown_check
@@ -22,6 +25,7 @@ from canter.run.collecting import check_outcome
 from canter.run.policy import Policy
 from canter.run.result import Run
 from canter.run.runtime import Stream, key_data
+from canter.run.video import filming, with_rendering
 
 DEFAULT_EPISODE_STEPS = 10_000
 
@@ -61,13 +65,16 @@ def evaluate(
     seed: int = 0,
     env_kwargs: dict[str, Any] | None = None,
     max_episode_steps: int | None = None,
+    video: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
     """Play `episodes` episodes with the policy's best actions. Episode i starts from `seed + i`.
 
     An id always means the real environment, never its compiled twin. An environment with no
-    time limit of its own is cut at `max_episode_steps`, by default 10,000.
+    time limit of its own is cut at `max_episode_steps`, by default 10,000. `video` names a .gif
+    or .mp4 file, in which the episodes follow one another as the environment draws them.
     """
-    with evaluator_for(policy, env, env_kwargs, episodes, seed, max_episode_steps) as evaluator:
+    given = policy, env, env_kwargs, episodes, seed, max_episode_steps
+    with evaluator_for(*given, None if video is None else as_path(video)) as evaluator:
         return evaluator(policy)
 
 
@@ -92,7 +99,13 @@ def final_score(
 
 @contextmanager
 def evaluator_for(
-    policy: Any, env: Any, env_kwargs: Any, episodes: Any, seed: Any, max_episode_steps: Any
+    policy: Any,
+    env: Any,
+    env_kwargs: Any,
+    episodes: Any,
+    seed: Any,
+    max_episode_steps: Any,
+    video: Path | None = None,
 ) -> Iterator["Evaluator"]:
     """Checks all that a user gave."""
     if not isinstance(policy, Policy):
@@ -100,9 +113,10 @@ def evaluator_for(
             f"This needs a policy, such as run.policy or canter.load(path), not {policy!r}."
         )
     request = _Request(episodes=episodes, seed=seed, max_episode_steps=max_episode_steps)
+    env_kwargs = env_kwargs if video is None else with_rendering(env, env_kwargs)
     with Source(env, env_kwargs, policy._origin.preprocess_of(env)) as source:
         policy._actor.spec.check_fits(source.spec, "the environment")
-        yield Evaluator(source, request.episodes, request.seed, request.max_episode_steps)
+        yield Evaluator(source, request.episodes, request.seed, request.max_episode_steps, video)
 
 
 class Move(NamedTuple):
@@ -115,11 +129,24 @@ class Move(NamedTuple):
     outcome: Outcome
 
 
+def _nothing() -> None:
+    pass
+
+
 class Evaluator:
     """Plays in rounds of one episode for each copy, so that short episodes are not favoured."""
 
-    def __init__(self, source: Source, episodes: int, seed: int, max_episode_steps: int | None):
-        self.pool, self.spec = source.evaluation_pool(episodes), source.spec
+    def __init__(
+        self,
+        source: Source,
+        episodes: int,
+        seed: int,
+        max_episode_steps: int | None,
+        video: Path | None = None,
+    ):
+        """A video is complete once the source is closed."""
+        self.pool, self.spec = source.evaluation_pool(1 if video else episodes), source.spec
+        self._film = source.enter_context(filming(video, source, self.pool)) if video else _nothing
         self._episodes, self._seed = episodes, seed
         self._check_obs = shown_check(source.spec)
         self._announce_cut = max_episode_steps is None and not source.has_time_limit
@@ -161,6 +188,7 @@ class Evaluator:
         episodes, everyone = first + np.arange(size), np.ones(size, bool)
         playing, key = episodes < self._episodes, key_data(self._seed + first, Stream.POLICY)
         for tick in itertools.count():
+            self._film()
             if not playing.any():
                 return
             if tick == self._limit:

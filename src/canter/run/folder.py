@@ -9,7 +9,7 @@ from typing import Any
 import filelock
 
 from canter.core.errors import StorageError
-from canter.core.files import check_format, reading, write_text, writing
+from canter.core.files import read_json, write_text, writing
 
 CONFIG = "config.json"
 METRICS = "metrics.jsonl"
@@ -81,7 +81,4 @@ def read_config(folder: Path) -> dict[str, Any]:
             )
     if not path.is_file():
         raise StorageError(f"{folder} is no run folder: it has no {CONFIG}.")
-    with reading(path, "config"):
-        stored = json.loads(path.read_bytes())
-        check_format(stored, path)
-        return stored
+    return read_json(path, "config")

@@ -39,7 +39,7 @@ class Hosting:
     def start(self, spec: Spec, rule: AnyRule | None, seed: int) -> Spec:
         """Make this process's copies. Gives `spec` with what only their first reset shows."""
         if self._settings.collectors:
-            self._recipe = self._source.recipe(spec, "collectors")
+            self._recipe = self._source.recipe(spec, "collectors", self._settings.worker_timeout)
         self._pool = self._new_pool()
         self._seed = seed + self._devices.rank * self._pool.size
         if self._devices.rank:
@@ -77,7 +77,8 @@ class Hosting:
             return self._source.envpool(size, threads=workers)
         if self._settings.collectors:  # one copy, to look at
             size, workers = 1, 0
-        return self._source.pool(size, workers, with_state=self._algo.reads_state)
+        timeout = self._settings.worker_timeout
+        return self._source.pool(size, workers, with_state=self._algo.reads_state, timeout=timeout)
 
 
 def _check_shares(algo: Online, settings: Settings, devices: Devices, backend: str) -> None:

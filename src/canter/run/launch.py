@@ -25,7 +25,7 @@ from canter.run.evaluation import Evaluator
 from canter.run.interrupts import deferred_signals
 from canter.run.loop import Loop
 from canter.run.result import Run
-from canter.run.runtime import Stream, derived_seed
+from canter.run.runtime import Stream, debugging, derived_seed
 
 PathLike = str | os.PathLike[str]
 
@@ -84,6 +84,8 @@ def assemble(
         raise OptionError("ray_address says where collectors run. Set collectors to 1 or more.")
     devices = Devices(settings.device, settings.world_size)
     stack.enter_context(devices.in_use())
+    if settings.debug:
+        stack.enter_context(debugging())
     if isinstance(algo, Online):
         assert source is not None
         return OnlineAssembly(

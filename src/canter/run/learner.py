@@ -29,6 +29,7 @@ from canter.data.frames import image_layouts
 from canter.data.replay import Replay, ReplayState
 from canter.data.store import Store
 from canter.maths.devices import split_over_devices, whole_on_each_device
+from canter.maths.tracing import is_debugging, jit, shapes_of
 from canter.nets.layers import in_bfloat16
 from canter.run import counter
 from canter.run.acting import Mind, Weights, blank_obs, decide, weights_like
@@ -82,7 +83,7 @@ class Learner:
         self.rollout_like: Any = None
         if isinstance(algo, Online):
             self.horizon, self.copies = algo.horizon, algo.n_envs
-            self.rollout_like = jax.eval_shape(self._example_rollout, self.weights_like)
+            self.rollout_like = shapes_of(self._example_rollout, self.weights_like)
         _check_requests(algo)
         self.replay: Replay | None = None
         if kept := tuple(p.data for p in algo.phases() if isinstance(p.data, Replayed | Recent)):
@@ -90,11 +91,13 @@ class Learner:
             layouts = () if spec.agent_axis else image_layouts(spec)
             self.replay = Replay(kept, self.horizon, self.copies, layouts, demonstrated)
         # Jitted so that finding the names of the metrics, and the loop, share one trace.
-        self.update = jax.jit(self._traced_update, static_argnums=0, inline=True)
-        self.cut = jax.jit(self._traced_cut, donate_argnums=0)
-        code, examples = jax.make_jaxpr(self._example_phases, return_shape=True)(
-            self.weights_like, store
-        )
+        self.update = jit(self._traced_update, static_argnums=0, inline=True)
+        self.cut = jit(self._traced_cut, donate_argnums=0)
+        if is_debugging():
+            code, examples = None, shapes_of(self._example_phases, self.weights_like, store)
+        else:
+            traced = jax.make_jaxpr(self._example_phases, return_shape=True)
+            code, examples = traced(self.weights_like, store)
         self.typical_product = typical_product(code)
         self._phase_tallies, self.batches_like = examples
 
@@ -114,7 +117,7 @@ class Learner:
     def prepared(self, state: LearnerState, store: Store | None) -> LearnerState:
         """After the phases that precede the first rollout. Ctrl-C is heard between their calls."""
 
-        @partial(jax.jit, static_argnums=0, donate_argnums=2)
+        @partial(jit, static_argnums=0, donate_argnums=2)
         def once(index: int, numbers: Array, state: LearnerState, store: Store | None) -> Any:
             phase = with_numbers(self.algo, numbers).phases()[index]
             state = self._repeat(index, phase, numbers, state, Supply(store=store), 1)

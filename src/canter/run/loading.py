@@ -13,7 +13,7 @@ from canter.core.team import spec_from_json
 from canter.envs.team_actions import bounds_rule
 from canter.run.acting import Actor, weights_like
 from canter.run.folder import BEST, CONFIG, LATEST, read_config
-from canter.run.origin import Origin
+from canter.run.origin import Origin, encoder_again
 from canter.run.policy import KIND, Policy
 from canter.run.storage import filled
 from canter.run.team_policy import policy_of
@@ -25,13 +25,14 @@ def load(
     which: Literal["latest", "best"] = "latest",
     bounds: Any = None,
     algo: Any = None,
+    encoder: Any = None,
     trust: bool = False,
     **acting_options: Any,
 ) -> Policy:
     """Open a run folder's latest or best policy, or a file written by `Policy.save`.
 
-    A bounds rule or an algorithm from your own code is stored by name only. Pass it again as
-    `bounds` or `algo`, or let Canter import the stored name with `trust=True`.
+    A bounds rule, algorithm or encoder from your own code is stored by name only. Pass it again
+    by its keyword, or let Canter import the stored name with `trust=True`.
     `acting_options` change how it acts, such as `epsilon=0.1` for `dqn`.
     """
     file = policy_file(as_path(path), which)
@@ -40,6 +41,8 @@ def load(
         origin, spec = Origin.from_json(header), spec_from_json(header["spec"])
         options = dict(header["options"])
     algorithm = origin.algorithm(algo, trust)
+    if encoder := encoder_again(options, encoder, algo, trust):
+        options["encoder"] = encoder
     bounds = take_again("bounds", origin.bounds, bounds, trust)
     rule = bounds_rule(bounds, spec)
     if bounds is not None:

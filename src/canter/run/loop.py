@@ -10,7 +10,7 @@ import numpy as np
 from canter.core.errors import NumericalError
 from canter.core.files import read_header, write_text
 from canter.core.schedule import Clock
-from canter.run import checkpoint, counter, folder, limits, policy, report
+from canter.run import checkpoint, counter, folder, limits, policy
 from canter.run.acting import Actor
 from canter.run.backend import Backend
 from canter.run.config import Config
@@ -18,6 +18,7 @@ from canter.run.evaluation import Evaluator
 from canter.run.metrics import MetricsLog, Row
 from canter.run.policy import Policy
 from canter.run.progress import Display
+from canter.run.reports import one_run
 from canter.run.result import Run
 from canter.run.team_policy import policy_of
 
@@ -143,7 +144,9 @@ class Loop:
         if self._path is None or self._saved_steps == self._backend.steps:
             return
         started, latest = time.monotonic(), self._policy()
-        checkpoint.save(self._path / folder.CHECKPOINT, self._backend, self._log.settle())
+        checkpoint.save(
+            self._path / folder.CHECKPOINT, self._config, self._backend, self._log.settle()
+        )
         latest._write(self._path / folder.LATEST)
         self._saved_steps, now = self._backend.steps, time.monotonic()
         self._save_at = now + max(
@@ -154,7 +157,7 @@ class Loop:
 
     def _write_report(self) -> None:
         if self._path is not None:
-            page = report.render(
+            page = one_run.render(
                 self.run.config, self._log.rows(), self.run.steps, self.run.updates
             )
             write_text(self._path / folder.REPORT, page)

@@ -11,6 +11,7 @@ from jaxtyping import Array
 from canter.core.agent import Logged
 from canter.core.schedule import Clock
 from canter.data.store import Store
+from canter.maths.tracing import jit
 from canter.run import counter
 from canter.run.acting import Mind, decide
 from canter.run.backend import SoleBackend, next_allowance
@@ -40,7 +41,7 @@ class OfflineBackend(SoleBackend):
         self._allowance = np.ones((), np.int32)
         arguments = self._numbers, self._blocks, self._store, self._allowance
         self._run = devices.compile(self._traced_run, *arguments, donate=(1,))
-        self._errors = jax.jit(self._traced_errors)
+        self._errors = jit(self._traced_errors)
 
     def advance(self, until: int, stopping: Callable[[], bool]) -> None:
         limit = np.array(min(until - self.steps, int(self._allowance)), np.int32)

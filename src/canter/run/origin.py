@@ -39,10 +39,9 @@ class Origin(NamedTuple):
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         origin = cls._make(({"preprocess": None} | stored)[field] for field in cls._fields)
-        if not all(
-            isinstance(name, str) for name in (origin.algo, origin.env or "", origin.bounds or "")
-        ):
-            raise TypeError("algo, env and bounds must be text")
+        optional = origin.env, origin.bounds, origin.preprocess
+        if not (isinstance(origin.algo, str) and all(isinstance(x, str | None) for x in optional)):
+            raise TypeError("algo, env, bounds and preprocess must be text")
         return origin
 
     def preprocess_of(self, env: Any) -> str | None:
@@ -73,6 +72,22 @@ def algorithm_class(algo: Any) -> type[Algorithm]:
             f"not {algo!r}."
         )
     return found
+
+
+def encoder_class(encoder: Any) -> Any:
+    if isinstance(encoder, str) and ":" not in encoder:
+        raise OptionError(f"encoder must be a class or module:Class, not {encoder!r}.")
+    return import_attribute(encoder) if isinstance(encoder, str) else encoder
+
+
+def encoder_again(options: dict[str, Any], given: Any, algo: Any, trust: bool) -> Any:
+    """That of the stored `options`. It may also come in a typed config."""
+    given = algo.encoder if given is None and isinstance(algo, Algorithm) else given
+    if not isinstance(stored := options.get("encoder"), str | None):
+        raise StorageError(f"The stored name of the encoder is {stored!r}, which is no text.")
+    if stored is None and given is not None:
+        raise OptionError("This was trained with the usual encoder, so it takes no other.")
+    return encoder_class(take_again("encoder", stored, given, trust))
 
 
 def storable(keywords: dict[str, Any] | None) -> dict[str, Any] | str | None:

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from canter.core.arrays import AnyArray, Tree
+from canter.maths.tracing import is_debugging
 
 SMALL = 4096  # elements; copying more costs more than passing
 
@@ -27,8 +28,7 @@ class Packing:
         leaves, blocks = jax.tree.leaves(tree), []
         for group in self._groups:
             arrays = [leaves[index] for index in group]
-            traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
-            xp = jax.numpy if traced else np
+            xp = jax.numpy if any(map(_is_traced, arrays)) else np
             blocks.append(
                 arrays[0] if len(group) == 1 else xp.concatenate([*map(xp.ravel, arrays)])
             )
@@ -41,7 +41,7 @@ class Packing:
             if len(group) == 1:
                 leaves[group[0]] = block
                 continue
-            if not isinstance(block, np.ndarray | jax.core.Tracer):
+            if not (isinstance(block, np.ndarray) or _is_traced(block)):
                 block = np.array(block)  # slicing on the device would compile each slice
             start = 0
             for index in group:
@@ -49,3 +49,8 @@ class Packing:
                 leaves[index] = block[start : start + like.size].reshape(like.shape)
                 start += like.size
         return self._structure.unflatten(leaves)
+
+
+def _is_traced(array: AnyArray) -> bool:
+    """Or would be, but for debugging."""
+    return isinstance(array, jax.Array if is_debugging() else jax.core.Tracer)

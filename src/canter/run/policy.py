@@ -2,20 +2,25 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from canter.core.agent import critic_only_keys
 from canter.core.errors import EnvError, OptionError
 from canter.core.experience import Obs
+from canter.core.extras import import_extra
 from canter.core.files import as_path, write_arrays, writing
 from canter.core.options import Options, Real, Whole
+from canter.core.spaces import blank
 from canter.envs.actions import unbatch
 from canter.envs.frames import Frames, ObservationCheck
-from canter.envs.masks import find_mask, read_mask
+from canter.envs.masks import KEY, find_mask, read_mask
 from canter.run.acting import Actor, Mind, Weights
+from canter.run.export.result import Export
 from canter.run.origin import Origin
 from canter.run.runtime import Stream, key_data
 from canter.run.storage import named
@@ -70,7 +75,7 @@ class Policy:
         the result are dicts by agent. Its `state` never changes an action: it only keeps a
         critic's memory up to date, for `value`.
         """
-        seen, mind = self._read(obs, mask, state), self._told(cost, reward)
+        seen, mind = self._read(self._completed(obs), mask, state), self._told(cost, reward)
         if mind.earned is not None and reward is None and not mind.fresh[0]:
             warnings.warn(
                 f"{self._origin.algo} counts the rewards of its episode, and takes a missing one "
@@ -112,6 +117,14 @@ class Policy:
             path.parent.mkdir(parents=True, exist_ok=True)
         self._write(path)
 
+    def export(self, path: str | os.PathLike[str]) -> Export:
+        """Write an ONNX model of `act`, once ONNX Runtime has given the same actions with it."""
+        for module in ("onnx", "onnxruntime"):
+            import_extra(module, "Exporting", "onnx")
+        from canter.run.export.exporting import export  # which needs both
+
+        return export(self, as_path(path))
+
     def _write(self, path: Path, score: float | None = None) -> None:
         header = {
             **self._origin._asdict(),
@@ -120,6 +133,13 @@ class Policy:
             "score": score,
         }
         write_arrays(path, KIND, header, named(self._weights))
+
+    def _completed(self, obs: Any) -> Any:
+        """Acting needs none of the critics' keys, unless a bounds rule might read them."""
+        keys = critic_only_keys(self._actor.algo)
+        if not keys or self._actor.rule is not None or not isinstance(obs, Mapping):
+            return obs
+        return {key: blank(self.observation_space[key]) for key in keys if key != KEY} | dict(obs)
 
     def _told(self, cost: Any, reward: Any = None) -> Mind:
         mind = self._mind

@@ -1,4 +1,7 @@
-"""Progress on standard error: a live line on a terminal, and plain lines in a log."""
+"""Progress on standard error: a live line on a terminal, and plain lines in a log.
+
+A notebook gets a bar instead.
+"""
 
 import time
 from collections import deque
@@ -8,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from canter.run.metrics import Row
+from canter.run.notebook import NotebookBar, show_note
 
 SECONDS_BETWEEN_LINES = 10
 HELD_OUT = {
@@ -27,18 +31,25 @@ class Display:
     def __init__(self, enabled: bool):
         self._console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
         self._live: Progress | None = None
+        self._in_notebook = enabled and self._console.is_jupyter
+        self._bar: NotebookBar | None = None
         self._latest: Row = {}
         self._marks: deque[tuple[float, int]] = deque(maxlen=20)
         self._steps = self._total = 0
         self._printed = (-float("inf"), "")
 
     def note(self, text: str) -> None:
-        self._console.print(text, soft_wrap=True, emoji=False)
+        if self._in_notebook:
+            show_note(text)
+        elif not self._console.quiet:
+            self._console.print(text, soft_wrap=True, emoji=False)
 
     def start(self, steps: int, total: int) -> None:
-        self._total = total
+        self._steps, self._total = steps, total
         self._marks.append((time.perf_counter(), steps))
-        if self._console.is_interactive and not self._console.quiet:
+        if self._in_notebook:
+            self._bar = NotebookBar(total)
+        elif self._console.is_interactive and not self._console.quiet:
             columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
             self._live = Progress(*columns, console=self._console, redirect_stdout=False)
             self._task = self._live.add_task("", total=total, completed=steps)
@@ -49,13 +60,17 @@ class Display:
         self._latest |= {name: row[name] for name in _SHOWN if row and name in row}
         if now - self._marks[-1][0] > 0.25:
             self._marks.append((now, steps))
-        if self._live is not None:
+        if self._bar is not None:
+            self._bar.draw(steps, self._line())
+        elif self._live is not None:
             self._live.update(self._task, completed=steps, description=self._line())
         elif now - self._printed[0] > SECONDS_BETWEEN_LINES or (row and "eval/return" in row):
             self._print()
 
     def close(self) -> None:
-        if self._live is not None:
+        if self._bar is not None:
+            self._bar.draw(self._steps, self._line(), last=True)
+        elif self._live is not None:
             self._live.stop()
         elif self._printed[1] and not self._printed[1].startswith(f"{self._steps:,}/"):
             self._print()

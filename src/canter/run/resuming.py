@@ -20,7 +20,7 @@ from canter.run.devices import Devices
 from canter.run.launch import PathLike
 from canter.run.loop import Callback, Loop
 from canter.run.metrics import MetricsLog
-from canter.run.origin import Origin, storable
+from canter.run.origin import Origin, encoder_again, storable
 from canter.run.progress import Display
 from canter.run.result import Run
 from canter.run.runtime import Stream, derived_seed
@@ -33,6 +33,7 @@ def resume(
     *,
     steps: int | None = None,
     algo: Any = None,
+    encoder: Any = None,
     env: Any = None,
     env_kwargs: dict[str, Any] | None = None,
     eval_env: Any = None,
@@ -57,7 +58,8 @@ def resume(
     stored = folder.read_config(path)
     with reading(path / folder.CONFIG, "config"):
         origin = Origin.from_json(stored)
-        config = Config.from_json(stored, origin.algorithm(algo, trust))
+        algorithm = origin.algorithm(algo, trust)
+        config = Config.from_json(stored, algorithm, encoder_again(stored, encoder, algo, trust))
     env, env_kwargs = origin.environment(env, env_kwargs, trust)
     preprocess = origin.preprocess_of(env)
     data, data_kwargs = _data_again(config, data, data_kwargs)
@@ -123,7 +125,12 @@ def resume(
 def _checkpoint_notes(path: Path, config: Config) -> checkpoint.Notes | None:
     """None for a run that was killed before its first step, and so can simply start again."""
     if (path / folder.CHECKPOINT).exists():
-        return checkpoint.read_notes(path / folder.CHECKPOINT)
+        notes = checkpoint.read_notes(path / folder.CHECKPOINT)
+        if notes.run not in (None, own := checkpoint.run_name(config)):
+            raise StorageError(
+                f"{path / folder.CHECKPOINT} is from another run: {notes.run}, and not {own}."
+            )
+        return notes
     if (path / folder.LATEST).exists() or config.init is not None:
         raise StorageError(f"{path} has no {folder.CHECKPOINT} to resume from.")
     return None

@@ -1,6 +1,8 @@
 """How Canter sets JAX up: compilation, its cache, and random keys."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from functools import cache
 from typing import Any
@@ -26,6 +28,19 @@ def configure() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("canter"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@contextmanager
+def debugging() -> Iterator[None]:
+    """Each operation is then compiled by itself, and kept, so that the next start is quick."""
+    name = "jax_persistent_cache_min_compile_time_secs"
+    before = jax.config.values[name]
+    jax.config.update(name, 0.0)
+    try:
+        with jax.disable_jit():
+            yield
+    finally:
+        jax.config.update(name, before)
 
 
 def compiler_options(platform: str) -> dict[str, Any]:

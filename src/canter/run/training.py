@@ -74,7 +74,8 @@ def train(
         overwrite: Replace the run in `out`.
         progress: Show progress and notes on standard error.
         callback: Called as `callback(row, run)` with each row of metrics. False stops the run.
-        **options: Options of the algorithm and the run; `canter list ALGO` shows them.
+        **options: Options of the algorithm and the run, such as `gamma`, `encoder` or `debug`.
+            `canter list ALGO` shows them.
     """
     started = time.perf_counter()
     call = Call.of(

@@ -24,10 +24,12 @@ _LAST_LAYER = "model.actor.output."
 STRETCH_UNSAID = 0.01  # of an action's range
 
 
-def open_start(init: Policy | str | os.PathLike, algorithm: type[Algorithm], bounds: Any) -> Policy:
+def open_start(
+    init: Policy | str | os.PathLike, algorithm: type[Algorithm], bounds: Any, encoder: Any
+) -> Policy:
     if not isinstance(init, Policy):
         built_in = read_header(policy_file(as_path(init), "latest"), KIND).get("algo") in REGISTRY
-        init = load(init, bounds=bounds, algo=None if built_in else algorithm)
+        init = load(init, bounds=bounds, algo=None if built_in else algorithm, encoder=encoder)
     if init._origin.bounds is not None and bounds is None:
         raise OptionError(f"init was trained under the bounds {init._origin.bounds}. Pass bounds.")
     return init

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from canter.algos.asymmetric import Asymmetric
 from canter.algos.control.learner import ControlLearner, Critics, Noise
 from canter.algos.joint import Layout
 from canter.algos.training import Training
@@ -25,7 +26,7 @@ class DeterministicModel(NamedTuple):
     layout: Layout
 
 
-class Deterministic(ControlLearner):
+class Deterministic(Asymmetric, ControlLearner):
     acting_options: ClassVar[tuple[str, ...]] = ("action_noise",)
     with_targets: ClassVar = ("actor", *ControlLearner.with_targets)
     critic_count: ClassVar[int] = 1
@@ -41,7 +42,7 @@ class Deterministic(ControlLearner):
     def build(self, spec: Spec, key: PRNGKeyArray) -> Any:
         actor_key, *critic_keys = jax.random.split(key, 1 + self.critic_count)
         return DeterministicModel(
-            self.networks(spec)(self.actor_outputs(spec), actor_key),
+            self.networks(self.for_actor(spec))(self.actor_outputs(spec), actor_key),
             self.new_critics(spec, critic_keys),
             self.new_cost_critics(spec, key),
             Layout(spec.branches, spec.action_size),

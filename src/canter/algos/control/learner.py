@@ -21,6 +21,7 @@ from canter.core.schedule import Clock, ScheduledAmount, constant
 from canter.core.spec import Spec
 from canter.maths.distributions import correlated_noise
 from canter.maths.returns import Transition
+from canter.maths.tracing import shapes_of
 from canter.nets.network import Network
 
 Critics = tuple[Network, ...]
@@ -50,7 +51,7 @@ def delayed(
 
     Metrics are logged as means over all steps, so those that it gives count `delay` times.
     """
-    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(step)[1])
+    nothing = jax.tree.map(jnp.zeros_like, shapes_of(step)[1])
     due = state.optimizers["critics"].steps % delay == 0
     state, metrics = jax.lax.cond(due, step, lambda: (state, nothing))
     return state, jax.tree.map(lambda value: delay * value, metrics)

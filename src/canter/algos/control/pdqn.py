@@ -31,6 +31,8 @@ class PDQN(OffPolicy, Parameterized):
     about: ClassVar = About("pdqn", "control", "Xiong et al. 2018", ("hybrid",))
     chooses_by: ClassVar = "critics"
     model_options: ClassVar = (*Parameterized.model_options, "multi_pass", "arguments")
+    # Its critics make the choice.
+    critic_only: ClassVar = ()  # type: ignore[misc]
 
     multi_pass: bool = False
     """Value each choice with the arguments of the others set to zero."""

@@ -62,7 +62,7 @@ class SoftActorCritic(Tempered):
     def build(self, spec: Spec, key: PRNGKeyArray) -> Any:
         actor_key, *critic_keys = jax.random.split(key, 1 + self.n_critics)
         return SacModel(
-            actor=self.networks(spec)(2 * spec.action_size, actor_key),
+            actor=self.networks(self.for_actor(spec))(2 * spec.action_size, actor_key),
             critics=self.new_critics(spec, critic_keys),
             log_temperature=self.first_log_temperature(),
             cost_critics=self.new_cost_critics(spec, key),

@@ -81,6 +81,8 @@ class TD3VAE(OffPolicy, TwinDelayed):
     actor_part: ClassVar = "latent_actor"
     # A new decoder gives almost one action, and from those it would learn to ignore its latent.
     random_warm_up: ClassVar = True  # type: ignore[misc]
+    # Its decoder, which acts, also learns to predict the whole observation.
+    critic_only: ClassVar = ()  # type: ignore[misc]
 
     latent_size: Size | None = None
     """Dimensions in which TD3 acts. None is as many as the action has."""

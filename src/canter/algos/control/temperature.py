@@ -5,13 +5,14 @@ from typing import Any, Literal
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from canter.algos.asymmetric import Asymmetric
 from canter.algos.control.learner import ControlLearner, Metrics
 from canter.algos.training import Training
 from canter.core.options import NonNegative, Positive, Size
 from canter.core.schedule import Clock
 
 
-class Tempered(ControlLearner):
+class Tempered(Asymmetric, ControlLearner):
     """Its model has a `log_temperature`."""
 
     n_critics: Size = 2

@@ -99,6 +99,8 @@ class Dreamer(OffPolicy):
     )
     activation_fn: ClassVar = "silu"  # type: ignore[misc]
     noise_correlation: ClassVar = None  # type: ignore[misc]
+    # Its decoder mirrors the usual encoder.
+    encoder: ClassVar = None  # type: ignore[misc]
 
     gamma: Share = 0.997
     net_arch: Annotated[tuple[Size, ...], Field(min_length=1)] = (64, 64)

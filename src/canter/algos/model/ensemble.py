@@ -45,6 +45,9 @@ class Path(NamedTuple):
 
 class EnsembleSac(OffPolicy, SoftActorCritic):
     model_options: ClassVar = (*SoftActorCritic.model_options, "n_models", "dynamics_arch")
+    # The actor reads imagined observations, which are whole and flat.
+    encoder: ClassVar = None  # type: ignore[misc]
+    critic_only: ClassVar = ()  # type: ignore[misc]
 
     norm_obs: bool = True
     n_models: Size = 5

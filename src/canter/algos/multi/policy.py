@@ -29,6 +29,8 @@ from canter.core.spec import Spec
 
 class TeamActors(Teamwork, PolicyLearner):
     model_options: ClassVar[tuple[str, ...]] = (*PolicyLearner.model_options, *SHARING)
+    # A central critic sees more through the environment's state().
+    critic_only: ClassVar = ()  # type: ignore[misc]
 
     n_envs: Size = 8
     norm_obs: bool = True

@@ -37,7 +37,7 @@ class EnergyModel(NamedTuple):
 @final
 class IBC(Offline):
     about: ClassVar = About(
-        "ibc", "offline", "Florence et al. 2021", ("continuous",), needs=("data",)
+        "ibc", "offline", "Florence et al. 2021", ("continuous",), needs=("data",), plans=True
     )
     acting_options: ClassVar = ("n_candidates",)
     model_options: ClassVar = ("norm_obs", "net_arch", "activation_fn", "sampler")

@@ -57,13 +57,21 @@ class PlannerState(NamedTuple):
 @final
 class PD(Offline):
     about: ClassVar = About(
-        "pd", "offline", "Janner et al. 2022", ("continuous",), needs=("data",), images=False
+        "pd",
+        "offline",
+        "Janner et al. 2022",
+        ("continuous",),
+        needs=("data",),
+        images=False,
+        plans=True,
     )
     acting_options: ClassVar = ("guidance", "n_candidates")
     model_options: ClassVar = (
         *("norm_obs", "norm_reward", "net_arch", "activation_fn"),
         *("sequence_length", "diffusion_steps"),
     )
+    # It generates the flat observations themselves.
+    encoder: ClassVar = None  # type: ignore[misc]
 
     norm_reward: bool = True
     batch_size: Size = 64

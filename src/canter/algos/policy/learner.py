@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from canter.algos.asymmetric import Asymmetric
 from canter.algos.policy.model import Acted, ActorCritic, Distribution, Memories
 from canter.core.agent import Algorithm, Decision, Online, Update
 from canter.core.experience import Obs, Step
@@ -60,7 +61,7 @@ class Examples(NamedTuple):
     old_own_value: PerStep | None = None  # the same, of the actor's value
 
 
-class PolicyLearner(Online):
+class PolicyLearner(Asymmetric, Online):
     model_options: ClassVar[tuple[str, ...]] = (
         "norm_obs",
         "norm_reward",
@@ -153,7 +154,7 @@ class PolicyLearner(Online):
         outputs = spec.action_size + len(spec.branches) * max(spec.branches, default=0)
         size = spec.action_size
         log_std = jnp.full(size, self.log_std_init, jnp.float32) if size else None
-        actor = self.new_actor(spec, outputs + self.extra_outputs, actor_key)
+        actor = self.new_actor(self.for_actor(spec), outputs + self.extra_outputs, actor_key)
         values = self.critic_outputs(spec)
         critic = self.new_critic(spec, values, critic_key) if values else None
         limited = "cost" in self.about.needs

@@ -26,6 +26,8 @@ def ended_since(last: Bool[Array, "time batch"], start: int) -> Bool[Array, "tim
 
 class MonteCarlo(OnPolicy):
     learns_late: ClassVar = True
+    # It has no critic.
+    critic_only: ClassVar = ()  # type: ignore[misc]
 
     n_steps: Size = 512
     """Steps of each copy in a rollout: about as many as an episode has, or more."""

@@ -54,6 +54,8 @@ class PromptPG(Online):
         "prompt_pg", "policy", "Lu et al. 2023", ("discrete", "multi_discrete"), needs=("text",)
     )
     model_options: ClassVar = ("norm_obs", "embedding_size")
+    # The task has encoded its texts already.
+    encoder: ClassVar = None  # type: ignore[misc]
 
     batch_size: Size = 20
     """Problems that each copy is given between gradient steps."""

@@ -18,8 +18,9 @@ from canter.run.resuming import resume
 from canter.run.training import train
 
 # These say where and how a run is carried out, and so may change when it goes on.
-PLACEMENT = "workers", "collectors", "collector_steps", "device", "world_size"
-_GIVEN_AGAIN = "algo", "env", "env_kwargs", "eval_env", "data", "data_kwargs", "bounds", "callback"
+PLACEMENT = "workers", "worker_timeout", "collectors", "collector_steps", "device", "world_size"
+_OWN_CODE = "algo", "encoder", "env", "eval_env", "bounds", "callback"
+_GIVEN_AGAIN = *_OWN_CODE, "env_kwargs", "data", "data_kwargs"
 
 Status = Literal["waiting", "interrupted", "failed", "finished"]
 

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from canter.core.errors import StorageError
-from canter.core.files import FORMAT, check_format, reading, write_text
+from canter.core.files import FORMAT, read_json, reading, write_text
 from canter.run import folder
-from canter.run.many.job import PLACEMENT
+from canter.run.many.job import PLACEMENT, Status
 from canter.run.many.plan import described, shown
 
 _FREE_TO_CHANGE = *PLACEMENT, "callback"
@@ -21,6 +23,17 @@ def essentials(keywords: dict[str, Any]) -> dict[str, Any]:
     if isinstance(kept.get("steps"), str | float):  # 1e5 is 100000
         kept["steps"] = int(float(kept["steps"]))
     return described(kept)
+
+
+class _Entry(BaseModel, defer_build=True):
+    algo: str
+    seed: int
+    options: dict[str, Any]
+    status: Status
+    steps: int | None
+    return_mean: float | None
+    cost_mean: float | None
+    error: str | None
 
 
 class Ledger:
@@ -54,13 +67,10 @@ class Ledger:
             write_text(self._file, json.dumps(content, indent=1) + "\n")
 
     def _take_over(self, file: Path, overwrite: bool) -> None:
+        stored = read_json(file, "list of runs")
         with reading(file, "list of runs"):
-            stored = json.loads(file.read_bytes())
-            check_format(stored, file)
-            before, runs = (
-                dict(stored["given"]),
-                {k: dict(v) for k, v in dict(stored["runs"]).items()},
-            )
+            before, runs = dict(stored["given"]), stored["runs"]
+            runs = {name: _Entry.model_validate(run).model_dump() for name, run in runs.items()}
         if overwrite:
             self.replaced = list(runs)
             return

@@ -153,7 +153,7 @@ class Checker:
             check_fit(algo, source.spec)
             return False
         backend = settle_backend(algo, settings, source, call.bounds, call.backend)[1]
-        return backend == "compiled" and settings.world_size == 1
+        return backend == "compiled" and settings.world_size == 1 and not settings.debug
 
 
 def _values(key: Any, values: Any) -> list[Any]:

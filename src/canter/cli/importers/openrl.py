@@ -2,12 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from canter.algos.policy.refined import Refined
 from canter.algos.registry import REGISTRY, find
+from canter.cli.importers import Translation
 from canter.cli.inputs import read_config
 from canter.core.errors import OptionError, suggestion
 from canter.core.options import Count, Natural, NonNegative, Options, Positive, Share, Size, Whole
@@ -78,11 +79,6 @@ class OpenRL(Options):
     n_embd: Size = 64
     n_block: Size = 1
     n_head: Size = 1
-
-
-class Translation(NamedTuple):
-    config: dict[str, Any]
-    notes: list[str]  # each names a setting that was left out or changed
 
 
 def read_openrl(path: Path) -> dict[str, Any]:

@@ -1,0 +1,113 @@
+"""`Policy.export`."""
+
+import json
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import onnx
+
+from canter.core.errors import ExportError
+from canter.core.files import FORMAT, replacing, writing
+from canter.run.export.comparing import largest_error
+from canter.run.export.decision import Decider, Named
+from canter.run.export.graph import Graph
+from canter.run.export.result import Export, Port
+from canter.run.export.translating import needed_by, translate, untranslated
+from canter.run.policy import Policy
+
+
+class _Untranslatable(ExportError):
+    pass
+
+
+def export(policy: Policy, path: Path) -> Export:
+    origin, rule = policy._origin, policy._actor.rule
+    if policy._actor.algo.about.plans:
+        raise ExportError(
+            f"{origin.algo} plans: it searches for each action, and so cannot be exported. Record "
+            "it, clone the recording with bc, and export the clone."
+        )
+    obstacle = None if rule is None else rule.why_untraceable(1)
+    try:
+        decider = Decider(policy, bounds_given=obstacle is not None)
+        model = _model(decider)
+    except _Untranslatable:
+        if rule is None or obstacle is not None:
+            raise
+        decider, obstacle = Decider(policy, bounds_given=True), "an operation without a translation"
+        model = _model(decider)
+    model.producer_name, model.producer_version = "canter", version("canter")
+    facts = {"format": FORMAT, "algo": origin.algo, "env": origin.env, "bounds": origin.bounds}
+    onnx.helper.set_model_props(model, {"canter": json.dumps(facts)})
+    onnx.checker.check_model(model, full_check=True)
+    content = model.SerializeToString()
+    error = largest_error(content, decider)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+    if obstacle is not None:
+        warnings.warn(
+            f"The bounds rule {origin.bounds} cannot be traced ({obstacle}), so the model takes "
+            "its results as the inputs lower and upper.",
+            stacklevel=3,
+        )
+    return Export(path, _ports(model.graph.input), _ports(model.graph.output), error)
+
+
+def _model(decider: Decider) -> onnx.ModelProto:
+    """`memory` holds a 1, and then the arrays that are remembered. So zeros start an episode."""
+    inputs, outputs, kept = decider.inputs(), decider.outputs(), _remembered(decider)
+    edges = np.cumsum([1, *(decider.carried[index].size for index in kept)])
+    if kept:
+        inputs["memory"] = outputs["next_memory"] = Port((int(edges[-1]),), "float32")
+
+    def decide(given: Named) -> Named:
+        carried = [*map(jnp.asarray, decider.carried)]
+        if not kept:
+            return decider(given, carried, True)[0]
+        started, *parts = jnp.split(given["memory"], edges[:-1])
+        for index, part in zip(kept, parts, strict=True):
+            carried[index] = part.reshape(carried[index].shape).astype(carried[index].dtype)
+        actions, after = decider(given, carried, started == 0)
+        parts = [after[index].ravel().astype(jnp.float32) for index in kept]
+        return actions | {"next_memory": jnp.concatenate([jnp.ones(1), *parts])}
+
+    graph = Graph(inputs)
+    results = translate(graph, decide, graph.inputs)
+    if missing := untranslated(graph, results):
+        raise _Untranslatable(
+            f"This policy cannot be exported: it uses JAX's {', '.join(missing)} in a way that "
+            "Canter cannot translate to ONNX."
+        )
+    return graph.model(results, outputs, decider.for_critics())
+
+
+def _remembered(decider: Decider) -> list[int]:
+    """The carried arrays that reach an action, now or later: not a critic's, or exploration's."""
+    names = [f"carried/{index}" for index in range(len(decider.carried))]
+    if not names:
+        return []
+    carried = {n: Port(x.shape, x.dtype.name) for n, x in zip(names, decider.carried, strict=True)}
+    graph = Graph(decider.inputs() | carried)
+    actions, after = translate(
+        graph, decider, graph.inputs, [graph.inputs[n] for n in names], False
+    )
+    kept: list[int] = []
+    while True:
+        needed = needed_by(graph, (actions, [after[index] for index in kept]))
+        before, kept = kept, [index for index, name in enumerate(names) if name in needed]
+        if kept == before:
+            return kept
+
+
+def _ports(declared: Any) -> dict[str, Port]:
+    def port(tensor: Any) -> Port:
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        return Port(tuple(size.dim_value for size in tensor.shape.dim[1:]), dtype.name)
+
+    return {entry.name: port(entry.type.tensor_type) for entry in declared}

@@ -1,0 +1,1 @@
+"""Pages that need no other file: of one run, and of many."""
