@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-slow test-all lint format catalogue speed scores lock
+.PHONY: demo test test-slow test-all lint format docs catalogue speed scores lock
 
 demo: $(VENV)/installed
 	$(BIN)/canter train sac Pendulum-v1 --bounds pendulum-stabilize --out runs/demo --overwrite
@@ -27,6 +27,9 @@ lint: $(VENV)/installed
 format: $(VENV)/installed
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+
+docs: $(VENV)/installed
+	$(BIN)/mkdocs build --strict
 
 catalogue: $(VENV)/installed
 	$(BIN)/python docs/catalogue.py

@@ -17,6 +17,7 @@ from statistics import median
 from typing import Any
 
 from publishing import HERE, machine, number, publish, table
+from speed_figure import draw
 from workloads import WORKLOADS
 
 RESULTS = HERE / "speed.json"
@@ -98,9 +99,6 @@ def tables(results: dict[str, Runs]) -> str:
         workload, runs = WORKLOADS[name], {k: v for k, v in measured.items() if k != "limits"}
         rates = {who: median(run["rate"] for run in own) for who, own in runs.items()}
         for way, target in workload.targets.items():
-            if way not in rates:
-                ratios.append([name, way, "not measured", "", "", "", f"{target}×", ""])
-                continue
             ratio, share = rates[way] / max(rates[peer] for peer in PEERS), ""
             for limits in (run["rates"][way] for run in measured.get("limits", ())):
                 cause = min(limits, key=limits.get)
@@ -148,6 +146,7 @@ def main() -> None:
     text = tables({name: results[name] for name in WORKLOADS if name in results})
     print(text)
     publish("performance.md", "speed", text)
+    draw()
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ WORKLOADS = {
 
 def in_canter(settings: dict, seed: int, steps: int) -> float:
     import canter
-    from canter.cli.openrl import translate
+    from canter.cli.importers.openrl import translate
 
     config = translate(settings | {"seed": seed}, "mappo", None).config
     quiet = {"eval_every": 0, "progress": False}

@@ -1,0 +1,56 @@
+site_name: Canter
+use_directory_urls: false
+exclude_docs: |
+  *.py
+  __pycache__/
+theme:
+  name: readthedocs
+  highlightjs: false
+extra_css: [style.css]
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_source: false
+            show_if_no_docstring: true
+            show_labels: false
+            show_bases: false
+            separate_signature: true
+            filters: ["!^_"]
+            heading_level: 3
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+nav:
+  - index.md
+  - Start:
+      - migrating.md
+      - training.md
+      - environments.md
+      - algorithms.md
+  - Learn:
+      - online.md
+      - ppo.md
+      - teams.md
+      - action-bounds.md
+      - cost-limits.md
+      - data.md
+      - offline.md
+  - Run:
+      - run-folders.md
+      - many-runs.md
+      - scale.md
+      - reports.md
+      - deploying.md
+  - Look inside:
+      - extending.md
+      - architecture.md
+      - reference.md
+      - results.md
+      - performance.md
