@@ -22,6 +22,8 @@ plugins:
             show_source: false
             show_if_no_docstring: true
             show_labels: false
+            show_attribute_values: false
+            group_by_category: false
             show_bases: false
             separate_signature: true
             filters: ["!^_"]

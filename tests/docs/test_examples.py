@@ -11,7 +11,7 @@ pytestmark = pytest.mark.exhaustive
 
 EXAMPLES = TESTS.parent / "examples"
 LOWEST_RETURN = {
-    "own_environment.py": 35,
+    "own_environment.py": 40,  # random play earns 36
     "outside_tracker.py": 150,
     "own_encoder.py": -0.25,
     "privileged_critic.py": -400,
