@@ -62,7 +62,7 @@ class Settings(Options):
     checkpoint_every: Whole | None = None
     """Steps between checkpoints, or 0 for only the first and last. None is about each minute."""
     debug: bool = False
-    """Run without compiling, hundreds of times slower, so that breakpoints and print work."""
+    """Run without compiling, and far more slowly, so that breakpoints and print work."""
 
     def settled(self, algo: Algorithm, source: Source | None, has_eval_env: bool) -> Self:
         validation, can_evaluate = self.validation, True
