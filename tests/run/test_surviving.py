@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -128,8 +129,12 @@ print(flush=True), input()
         parent.stdout.readline()
         (worker,) = psutil.Process(parent.pid).children()
         parent.kill()
-        assert parent.stderr.read() == ""  # which ends when the worker, who shares it, does
-    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+        try:
+            # The worker shares this pipe, which so ends only when both have.
+            assert parent.communicate(timeout=120) == ("", "")
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
 
 
 @pytest.mark.parametrize(
