@@ -83,11 +83,30 @@ def test_bounds_hold_and_timing_never_changes_the_result(ray):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Collector")
 @pytest.mark.parametrize(
-    ("fault", "cause"), [("raise", "(?s)Collector 0: .*fell over"), ("exit", "3 times in a row")]
+    ("fault", "timeout", "cause"),
+    [
+        ("raise", None, "(?s)Collector 0: .*fell over"),
+        ("exit", 600, "3 times in a row"),
+        ("hang", 5, "Collector 0 gave no steps in 5 s"),
+    ],
 )
-def test_a_collector_that_cannot_work_ends_the_run(fault, cause, ray):
+def test_a_collector_that_cannot_work_ends_the_run(fault, timeout, cause, ray):
     with pytest.raises(canter.CanterError, match=cause):
-        train_small("dqn", partial(Faulty, fault, at=3), collectors=1)
+        train_small("dqn", partial(Faulty, fault, at=3), collectors=1, worker_timeout=timeout)
+
+
+@pytest.mark.slow
+def test_a_task_that_dies_goes_on_from_its_checkpoint(ray, tmp_path):
+    def die_once(row, run):
+        if row["step"] == 128 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+
+    options = those_of("dqn", SMALL) | {"steps": 192, "log_every": 64, "checkpoint_every": 64}
+    options |= {"callback": die_once, "eval_every": 0, "progress": False, "out": tmp_path / "s"}
+    (run,) = canter.sweep("dqn", Task, seeds=[0], ray_address="local", **options).runs
+    assert (run.status, run.steps) == ("finished", 192)
+    assert len(list(run.path.glob("events*"))) == 2  # resumed, and not begun again
 
 
 @pytest.mark.slow

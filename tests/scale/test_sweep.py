@@ -9,6 +9,7 @@ from helpers import close_arrays, start_python, those_of
 
 import canter
 from canter.run.many import together
+from canter.run.many.job import Job
 from canter.run.many.plan import Setting, read_seeds
 from canter.testing.jax_tasks import Drift
 from canter.testing.subject import SMALL, checkpoint_of, same_arrays
@@ -168,6 +169,12 @@ def test_a_folder_with_other_files_is_left_alone(tmp_path):
     (tmp_path / "notes.txt").touch()
     with pytest.raises(canter.CanterError, match="already holds files"):
         canter.sweep("dqn", Task, out=tmp_path)
+
+
+def test_a_machine_that_does_not_see_the_sweeps_folder_writes_no_run_of_its_own(tmp_path):
+    result = Job.of({"algo": "dqn", "env": Task} | DQN, tmp_path / "unshared" / "dqn-seed0")()
+    assert (result.status, "all machines share" in result.error) == ("failed", True)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_seeds_and_names():

@@ -5,6 +5,8 @@ For one that learns only from replay, they take their next steps while it learns
 their weights are at most two batches old. Either way, timing never changes the result.
 """
 
+import math
+import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -75,7 +77,7 @@ class RemoteCollectors(Collector):
         self._ahead, self._horizon = is_asynchronous(learner), learner.horizon
         rollouts = -(-settings.collector_steps // learner.horizon) if self._ahead else 1
         self._steps = self._taken = rollouts * learner.horizon  # of each copy, in a batch
-        self._copies = range(learner.copies)
+        self._copies, self._timeout = range(learner.copies), settings.worker_timeout
         self._shares = shares(learner.copies, settings.collectors)
         self._new_share = partial(
             Share,
@@ -92,7 +94,7 @@ class RemoteCollectors(Collector):
         """Whatever goes wrong here comes up again in collecting, and is dealt with there."""
         sent = self._ray.put([np.array(block) for block in weights]), np.array(key)
         started = [actor.warm_up.remote(*sent) for actor in self._actors]
-        self._ray.wait(started, num_returns=len(started))
+        self._ray.wait(started, num_returns=len(started), timeout=self._timeout)
 
     def collect(self, weights: list[Array], key: KeyData, stopping: Callable[[], bool]) -> bool:
         self.restarted = None
@@ -103,10 +105,10 @@ class RemoteCollectors(Collector):
                 return False
             if self._ahead:
                 self._request(weights, own_key(key, 1))
-        time = slice(self._taken, self._taken + self._horizon)
+        span = slice(self._taken, self._taken + self._horizon)
         for share, batch in zip(self._shares, self._batches, strict=True):
-            self.rollout.write(np.s_[:, share], [field[time] for field in batch.fields])
-        self._taken = time.stop
+            self.rollout.write(np.s_[:, share], [field[span] for field in batch.fields])
+        self._taken = span.stop
         return True
 
     def close(self) -> None:
@@ -144,22 +146,32 @@ class RemoteCollectors(Collector):
     def _batch_of(self, number: int, stopping: Callable[[], bool]) -> Any:
         """None if the run is stopped first."""
         errors, deaths = self._ray.exceptions, 0
+        deadline = self._deadline()
         while not stopping():
             try:
                 reply = self._ray.get(self._pending[number], timeout=SECONDS_BETWEEN_LOOKS)
             except errors.GetTimeoutError:
-                continue
+                if time.monotonic() < deadline:
+                    continue
+                raise EnvError(
+                    f"Collector {number} gave no steps in {self._timeout:g} s. If it is only slow, "
+                    "raise worker_timeout."
+                ) from None
             except (errors.RayActorError, errors.ObjectLostError, errors.OutOfMemoryError) as error:
                 if (deaths := deaths + 1) == MOST_DEATHS_IN_A_ROW:
                     raise EnvError(
                         f"Collector {number} died {deaths} times in a row. Ray says: {error}"
                     ) from None
                 self._replace(number)
+                deadline = self._deadline()
                 continue
             if isinstance(reply, CanterError):
                 raise type(reply)(f"Collector {number}: {reply}")
             return reply
         return None
+
+    def _deadline(self) -> float:
+        return time.monotonic() + (self._timeout or math.inf)
 
     def _replace(self, number: int) -> None:
         warnings.warn(
