@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from canter.core.arrays import AnyArray, Tree, aligned, map_arrays
+from canter.core.arrays import AnyArray, Tree, aligned, map_arrays, namespace
 from canter.core.errors import EnvError
 from canter.core.experience import Obs
 from canter.core.spaces import blank, from_json, leaves, same_layout, to_json
@@ -107,11 +107,12 @@ class TeamSpec(Spec):
 
     def shared_observations(self, own: list[Tree], alive: AnyArray) -> Tree:
         """From a batch for each agent. An absent one shows a blank."""
-        rows, nothing = len(alive), self._blank
+        rows, nothing, xp = len(alive), self._blank, namespace(alive)
+        complete = xp is np and alive.all()
 
-        def stacked(blank: np.ndarray, *parts: np.ndarray) -> np.ndarray:
-            whole = np.stack([np.broadcast_to(part, (rows, *blank.shape)) for part in parts], 1)
-            return whole if alive.all() else np.where(aligned(alive, whole), whole, blank)
+        def stacked(blank: np.ndarray, *parts: AnyArray) -> AnyArray:
+            whole = xp.stack([xp.broadcast_to(part, (rows, *blank.shape)) for part in parts], 1)
+            return whole if complete else xp.where(aligned(alive, whole), whole, blank)
 
         if self.kinds is not None:
             pairs = zip(self.kinds, own, strict=True)

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from canter.core.agent import bounds_map_of, critic_only_keys
-from canter.core.arrays import aligned, map_arrays
 from canter.core.experience import Obs
-from canter.core.spaces import blank, leaves
+from canter.core.spaces import leaves
 from canter.core.team import TeamSpec
 from canter.envs.team_actions import AnyRule, TeamRule, action_map, bounds_rule
 from canter.run.acting import Mind, acting_key, decide, with_some_state
@@ -88,18 +87,10 @@ class Decider:
         masks = [player.mask(given) for player in self.players]
         if (team := self.team) is None:
             return Obs(own[0], None if masks[0] is None else masks[0][None])
-        alive, nothing = given["alive"][None], blank(team.observation_space)
-
-        def stacked(blank: np.ndarray, *parts: Any) -> Any:
-            whole = jnp.stack([jnp.broadcast_to(part, (1, *blank.shape)) for part in parts], 1)
-            return jnp.where(aligned(alive, whole), whole, blank)
-
-        if team.kinds is not None:
-            pairs = zip(team.kinds, own, strict=True)
-            own = [(*nothing[:kind], part, *nothing[kind + 1 :]) for kind, part in pairs]
+        alive = jnp.asarray(given["alive"])[None]
         legal = jnp.asarray(team.slots[:, : team.mask_size])
         for index, mask in enumerate(masks):
             if mask is not None:
                 legal = legal.at[index, team.mask_columns[index]].set(mask | ~alive[0, index])
-        value = map_arrays(stacked, nothing, *own)
+        value = team.shared_observations(own, alive)
         return Obs(value, legal[None] if team.masked else None, alive=alive)
