@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from workloads import GOALS, SCORE_EPISODES, SCORE_SEED, Goal
@@ -53,11 +54,13 @@ def in_peer(watch: Watch, seed: int, library: str, threads: int) -> None:
     torch.set_num_threads(threads)
     package = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
     goal, options = watch.goal, {name: _scheduled(x) for name, x in watch.goal.zoo.items()}
-    steps, env = options.pop("steps"), make_vec_env(goal.env, options.pop("n_envs"), seed)
+    # SB3 would set a render mode, in which the lander simulates its exhaust and is far slower.
+    copies = partial(make_vec_env, goal.env, env_kwargs={"render_mode": None})
+    steps, env = options.pop("steps"), copies(options.pop("n_envs"), seed)
     model = getattr(package, goal.algo.upper())("MlpPolicy", env, seed=seed, **options)
 
     def score() -> float:
-        scoring = make_vec_env(goal.env, SCORE_EPISODES, SCORE_SEED)
+        scoring = copies(SCORE_EPISODES, SCORE_SEED)
         return evaluate_policy(model, scoring, SCORE_EPISODES)[0]
 
     class Stop(BaseCallback):
