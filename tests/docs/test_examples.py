@@ -7,7 +7,7 @@ import shutil
 import pytest
 from helpers import TESTS, run_python
 
-pytestmark = pytest.mark.exhaustive
+pytestmark = pytest.mark.slow
 
 EXAMPLES = TESTS.parent / "examples"
 LOWEST_RETURN = {
