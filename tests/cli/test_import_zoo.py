@@ -131,6 +131,12 @@ def test_nothing_is_evaluated(key, form, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_an_empty_file_is_called_so(tmp_path):
+    (tmp_path / "ppo.yml").touch()
+    with pytest.raises(canter.CanterError, match="is empty"):
+        read_entry(tmp_path / "ppo.yml", "Task-v0")
+
+
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_the_defaults_of_each_algorithm_convert(algo):
     assert translate({}, algo, "Task-v0").config["steps"] == 10**6

@@ -160,8 +160,9 @@ def test_another_runs_checkpoint_is_refused(source, cause, tmp_path):
     [
         (" " * 20_000_001, "more than 20,000,000 bytes"),
         ("[" * 40 + "]" * 40, "nested more than 32"),
+        ('{"format": "1"}', "its format is '1', and no whole number"),
     ],
-    ids=["large", "deep"],
+    ids=["large", "deep", "unnumbered"],
 )
 def test_a_config_beyond_the_limits_is_refused(text, cause, tmp_path):
     (tmp_path / "config.json").write_text(text)

@@ -82,6 +82,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 
 def _check_format(stored: dict[str, Any], path: Path) -> None:
+    if not isinstance(stored["format"], int):
+        raise ValueError(f"its format is {stored['format']!r}, and no whole number")
     if stored["format"] > FORMAT:
         raise StorageError(
             f"{path} has the format {stored['format']}, and this Canter reads up to {FORMAT}. "

@@ -73,6 +73,8 @@ class _Noise(Options):
 def read_entry(path: Path, env: str) -> tuple[dict[str, Any], list[str]]:
     """The settings that the Zoo would use for `env`, and what to say of the choice."""
     entries = {str(name): entry for name, entry in read_file(path).items()}
+    if not entries:
+        raise OptionError(f"{path} is empty.")
     spelled = {name.lower(): name for name in entries}
     versions = [name for name in entries if _unversioned(name) == _unversioned(env)]
     chosen, advice = spelled.get(env.lower()), suggestion(env, entries)
