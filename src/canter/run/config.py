@@ -40,7 +40,7 @@ class Settings(Options):
     workers: Count = 0
     """Processes that share the copies of a Python environment; 0 steps them in this one."""
     worker_timeout: Positive | None = 600.0
-    """Seconds without an answer after which a worker or collector counts as hung, or None."""
+    """Seconds after which a silent worker or collector counts as hung, or None to wait for ever."""
     collectors: Count = 0
     """Processes on Ray that share the copies and act for themselves; 0 acts in this one."""
     collector_steps: Size = 32
