@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -10,10 +11,16 @@ pytest.register_assert_rewrite("canter.testing.guarantees")
 # Tests, and the commands that they start, share a compilation cache apart from the user's own.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "xdg")
 
-# Most of a test's time is compiling, and this halves it. Processes that tests start go without.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+# Most of a test's time is compiling, so trade the code's speed for the compiler's.
+# Processes that tests start go without these flags, as a user's do.
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_cpu_opt_preset=CPU_OPT_PRESET_FAST_COMPILE"
+    " --xla_cpu_parallel_codegen_split_count=1"  # the other cores have tests of their own
+)
 if version("jaxlib").startswith("0.10."):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
+gc.set_threshold(50_000, 20, 100)  # tracing makes millions of short-lived objects
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -64,6 +64,7 @@ def test_the_margin_loss_is_for_demonstrations_alone(demonstrated, expected):
     assert fit.losses["loss/margin"] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_dqfd_opens_a_lock_after_pretraining_on_one_demonstration():
     run = train_small("dqfd", Lock, data=openings([0]), pretrain_steps=1000, steps=8)
     assert share_opened(run, Lock) == 1

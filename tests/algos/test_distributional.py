@@ -54,6 +54,7 @@ def test_which_network_picks_the_next_action(double_q, atom):
     assert divergence == pytest.approx(-here[2 * atom])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("net_arch", [(16,), ()])
 def test_rainbow_explores_by_noise_alone_and_learns_its_scales(net_arch):
     algo = Rainbow(net_arch=net_arch, learning_starts=0, **FIVE_ATOMS)
@@ -84,6 +85,7 @@ def test_each_measure_of_risk_at_the_median(risk, eta, expected):
     assert distorted(jnp.array(0.5), risk, eta) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_iqn_gives_a_quantile_at_any_level():
     algo = IQN(net_arch=(32,), n_quantiles=16)
     model = fitted(algo, BANDIT, payouts(np.linspace(0, 100, 64)), 2500)

@@ -68,6 +68,7 @@ class Chain(canter.JaxEnv):
         return state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"dueling": True, "prioritized_replay": True}])
 def test_random_data_gives_the_optimal_values_of_a_chain(options):
     run = train_small("dqn", Chain, steps=12_000, gamma=0.9, epsilon=1, **options)

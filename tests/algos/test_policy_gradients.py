@@ -122,6 +122,7 @@ def test_the_auxiliary_phase_teaches_values_and_keeps_the_policy(kind):
     assert after_the_phase(1) < min(0.005, after_the_phase(0) / 10)
 
 
+@pytest.mark.slow
 def test_ppg_offpolicys_critic_draws_from_a_longer_past_than_its_actor(monkeypatch):
     """Clockwork shows the time, so the oldest observation of a batch tells how far back it went."""
 

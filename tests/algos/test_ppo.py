@@ -53,6 +53,7 @@ def test_training_recomputes_the_probabilities_that_acting_had(memory, backend):
     assert {row["policy/clipped"] for row in run.metrics} == {0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("memory", "lowest", "highest"), [("gru", 0.99, 1), ("lstm", 0.99, 1), (None, 0.35, 0.65)]
 )

@@ -47,6 +47,7 @@ def test_a_pick_is_drawn_from_those_that_are_left():
     assert np.allclose(model.policy(obs, picks).log_prob(picks), np.log(1 / 4 / 3))
 
 
+@pytest.mark.slow
 def test_what_is_learned_holds_for_other_candidates_in_any_order(tmp_path):
     canter.train("prompt_pg", task, steps=6000, out=tmp_path, eval_every=0, progress=False)
     policy, unseen = canter.load(tmp_path), texts(2)

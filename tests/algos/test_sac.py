@@ -33,6 +33,7 @@ def on_the_bandit(**options):
     return train_small("sac", Bandit, learning_rate=SETTLING, log_every=1000, **sizes | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("distribution", ["tanh", "truncated"])
 def test_at_a_temperature_of_one_the_policy_is_the_exponential_of_the_reward(distribution):
     policy = on_the_bandit(ent_coef=1, distribution=distribution).policy
@@ -40,6 +41,7 @@ def test_at_a_temperature_of_one_the_policy_is_the_exponential_of_the_reward(dis
     assert (np.mean(actions), np.std(actions)) == pytest.approx((0, 0.2), abs=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("wanted", "expected"), [("auto", -1), (0.2, 0.2)])
 def test_the_tuned_temperature_brings_the_entropy_to_its_target(wanted, expected):
     last = on_the_bandit(target_entropy=wanted).metrics[-1]

@@ -49,6 +49,7 @@ def test_the_contrast_alone_moves_the_hidden_layers():
     assert not grads.q.output.weight.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["dqn_stdim", "ppo_stdim"])
 @pytest.mark.parametrize(("in_order", "lowest", "highest"), [(True, 0, 1.2), (False, 3.3, 3.6)])
 def test_only_a_true_successor_can_be_told(algo, in_order, lowest, highest):

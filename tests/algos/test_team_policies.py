@@ -69,6 +69,7 @@ def test_a_death_does_not_end_the_team():
     assert steps.next_obs.alive.sum(1).tolist() == [2, 1, 1, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "values"), [("mappo", [0, 1, 2]), ("ippo", [1, 1, 1])])
 def test_only_a_central_critic_values_each_copys_own_state(algo, values):
     policy = train_small(algo, Hidden, steps=6000, n_envs=3, learning_rate=SETTLING).policy

@@ -128,6 +128,7 @@ def test_help_does_not_load_jax():
     assert "jax" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_and_interrupted_ends_as_an_unbroken_one(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     train = ["train", "dqn", "CartPole-v1", "--steps=100000", *SMALL, "--no-progress"]

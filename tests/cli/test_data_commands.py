@@ -32,6 +32,7 @@ def test_a_table_is_summarised_trained_on_and_resumed(canter_command, tmp_path):
     assert "trained without an environment" in canter_command("eval", "run")[2]
 
 
+@pytest.mark.slow
 def test_record_merge_and_train_under_a_limit(canter_command, tmp_path):
     canter_command("train", "td3", "PointCircle-v0", "--out=run", "--set=learning_starts=9", *SMALL)
     record = ["record", "run", "--episodes=2"]
@@ -49,6 +50,7 @@ def test_record_merge_and_train_under_a_limit(canter_command, tmp_path):
     assert json.loads(canter_command("eval", "safe", "--json")[1])["within_limit"] is True
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_a_run_that_ends_over_its_limit_says_so(canter_command):
     _, out, _ = canter_command("train", "dqn", "tasks:Counter", "--cost-limit=5", *SMALL)

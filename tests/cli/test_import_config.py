@@ -101,6 +101,7 @@ def test_globals_are_filled_in_and_never_evaluated(tmp_path):
         read_openrl(file)
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_config_that_trains(tmp_path):
     file, out = tmp_path / "mpe.yaml", tmp_path / "canter.yaml"
     file.write_text("episode_length: 5\nppo_epoch: 1\nhidden_size: 8\nlog_interval: 10\n")

@@ -5,6 +5,7 @@ import pytest
 from canter.cli.inputs import split_values
 
 
+@pytest.mark.slow
 def test_a_sweep_prints_a_table_and_the_same_command_finds_it_again(canter_command, tmp_path):
     (tmp_path / "sweep.yaml").write_text("seeds: 0-1\ngrid: {Gamma: [0.9]}\nsteps: 64\n")
     command = "sweep", "ppo", "CartPole-v1", "--config", "sweep.yaml", "--parallel", "batch"

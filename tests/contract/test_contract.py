@@ -60,6 +60,7 @@ def test_the_contract(check):
     check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["dqn", "ppo", "sac"])  # collecting is the same for all
 @pytest.mark.parametrize("in_a_vector", [False, True])
 def test_values_at_endings_from_python_environments(algo, in_a_vector):

@@ -88,6 +88,7 @@ def test_images_stay_bytes_in_replay(tmp_path):
     assert arrays["replay.images.frames.0"].dtype == np.uint8
 
 
+@pytest.mark.slow
 def test_a_policy_learns_from_pixels():
     class Spot(Task):
         observation_space = spaces.Box(0, 255, (12, 12, 1), np.uint8)

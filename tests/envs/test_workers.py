@@ -74,6 +74,7 @@ def test_closing_twice_with_a_large_reply_unread():
     assert [process.returncode for process in processes] == [0, 0]
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_guard_and_may_define_an_environment_that_prints(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

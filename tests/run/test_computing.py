@@ -27,6 +27,7 @@ def test_only_small_products_keep_to_one_thread():
     assert small.suited_to(1e8).first is jax.devices("cpu")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "steps"), [("ppo", 32), ("sac", 44)])
 def test_bfloat16_rounds_the_products_but_not_the_weights(algo, steps):
     fine, coarse = (

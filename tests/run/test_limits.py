@@ -108,6 +108,7 @@ def test_saute_counts_each_episodes_own_cost_and_logs_the_true_reward(vector, tm
     assert {row["train/return"] for row in run.metrics if "train/return" in row} == {3}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The final policy")
 def test_a_saute_policy_resumes_and_needs_the_costs_to_act(tmp_path):
     env = Drift("continuous")

@@ -125,6 +125,7 @@ def test_resuming_reads_the_file_again_and_insists_on_the_same_data(tmp_path):
     assert same_arrays(weights(resumed.policy), weights(unbroken.policy))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("offline", "online", "env"),
     [

@@ -42,6 +42,7 @@ def check_matches_one_device(name, folder, facts):
     assert facts[name]["metrics"] == [pytest.approx(r, rel=1e-3, abs=1e-4) for r in alone.metrics]
 
 
+@pytest.mark.slow
 def test_four_devices_match_one_and_a_checkpoint_moves_both_ways(tmp_path):
     env = CASES["ppo"][1]
     train_case("ppo", out=tmp_path / "arrived", callback=stop_at(64))

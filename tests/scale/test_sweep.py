@@ -23,6 +23,7 @@ def statuses(sweep):
     return [run.status for run in sweep.runs]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*render_modes")
 def test_runs_on_cores_are_ordinary_and_a_failure_ends_only_its_own(tmp_path, monkeypatch):
     entry = gym.envs.registration.EnvSpec("OnlyHere-v0", Faulty)
@@ -58,6 +59,7 @@ def batch_sizes(monkeypatch):
     return sizes
 
 
+@pytest.mark.slow
 def test_a_batch_matches_single_runs_and_outlives_a_nan(tmp_path, batch_sizes):
     grid, shared = {"learning_rate": [1e38, 1e-3, 3e-3]}, PPO | {"eval_every": 96}
     sweep = canter.sweep(
@@ -80,6 +82,7 @@ def test_a_batch_matches_single_runs_and_outlives_a_nan(tmp_path, batch_sizes):
     }
 
 
+@pytest.mark.slow
 def test_an_interrupted_batch_goes_on_bit_for_bit(tmp_path, batch_sizes):
     def interrupt(row, run):
         if row["step"] == 64 and run.config["seed"] == 0:

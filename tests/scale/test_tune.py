@@ -45,6 +45,7 @@ def finished_trial(value):
     return optuna.trial.create_trial(value=value, intermediate_values=marks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("others", "limit", "status", "marks"),
     [(99, None, "pruned", 4), (-99, None, "finished", 20), (-99, 0.5, "over_limit", 20)],
