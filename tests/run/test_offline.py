@@ -132,12 +132,12 @@ def test_resuming_reads_the_file_again_and_insists_on_the_same_data(tmp_path):
         ("bc", "ppo", Follow),
         ("bc", "ppo", STEER),
         ("td3_bc", "sac", STEER),
-        pytest.param("td3_bc", "td3", STEER, marks=pytest.mark.slow),
-        pytest.param("cql", "sac", STEER, marks=pytest.mark.slow),
-        pytest.param("edac", "ddpg", STEER, marks=pytest.mark.slow),
-        pytest.param("iql", "trpo", STEER, marks=pytest.mark.slow),
-        pytest.param("c_crr", "sac_lag", STEER, marks=pytest.mark.slow),
-        pytest.param("discrete_cql", "qrdqn", Follow, marks=pytest.mark.slow),
+        ("td3_bc", "td3", STEER),
+        ("cql", "sac", STEER),
+        ("edac", "ddpg", STEER),
+        ("iql", "trpo", STEER),
+        ("c_crr", "sac_lag", STEER),
+        ("discrete_cql", "qrdqn", Follow),
     ],
 )
 def test_init_takes_an_offline_policy_online(offline, online, env, tmp_path):
