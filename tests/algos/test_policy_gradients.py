@@ -84,6 +84,7 @@ class Endless(Clockwork):
         return canter.JaxStep(state, action == 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "learns"), [("a2c", True), ("pg", False)])
 def test_only_a_critic_learns_from_a_task_that_never_ends(algo, learns):
     policy = train_small(algo, Endless, steps=6000, learning_rate=0.01, gamma=0.5).policy
@@ -104,6 +105,7 @@ def test_the_cloning_term_is_a_whole_divergence():
     assert before.kl(after) == pytest.approx(0.511, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [PPG, PPGOffPolicy])
 def test_the_auxiliary_phase_teaches_values_and_keeps_the_policy(kind):
     def after_the_phase(clone_coef):

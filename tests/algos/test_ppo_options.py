@@ -189,6 +189,7 @@ def test_gradients_flow_back_through_a_chunk_or_the_whole_rollout(length, reache
     assert bool(grads.actor.hidden[0].weight[2].any()) == reaches
 
 
+@pytest.mark.slow
 def test_cloning_comes_before_the_first_rollout_and_is_not_repeated_on_resuming(tmp_path):
     data = play(Follow, 1000, teacher=lambda obs: np.where(obs[:, :1] > 0, 3, 0))
     options = {"steps": 160, "n_steps": 80, "learning_rate": 5e-3, "out": tmp_path}

@@ -65,6 +65,7 @@ def test_the_target_is_the_smaller_critic_plus_the_entropy():
     assert [critic.output.bias for critic in update.state.target.critics] == [5.25, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("correlation", "expected"), [(None, 0), (0.9, 0.89)])
 def test_warm_up_is_uniform_and_its_noise_may_be_correlated(correlation, expected):
     options = {"steps": 4, "learning_starts": 100, "noise_correlation": correlation}

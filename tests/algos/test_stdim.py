@@ -59,6 +59,7 @@ def test_only_a_true_successor_can_be_told(algo, in_order, lowest, highest):
     assert lowest < run.metrics[-1]["loss/contrast"] < highest
 
 
+@pytest.mark.slow
 def test_without_its_weight_ppo_stdim_is_ppo():
     plain = weights(train_small("ppo", Drift).policy)
     for weight, same in (0, True), (1, False):

@@ -34,6 +34,7 @@ def test_train_resume_and_eval(canter_command, tmp_path):
     assert (status, "epsilon=2 is not valid" in err) == (2, True)
 
 
+@pytest.mark.slow
 def test_an_environment_in_the_current_folder(canter_command, tmp_path):
     (tmp_path / "my_task.py").write_text(
         "import gymnasium, tasks\n"

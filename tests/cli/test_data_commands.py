@@ -15,6 +15,7 @@ NAMED = [
 ]
 
 
+@pytest.mark.slow
 def test_a_table_is_summarised_trained_on_and_resumed(canter_command, tmp_path):
     (tmp_path / "log.csv").write_text(TABLE)
     status, out, err = canter_command("data", "log.csv", *NAMED)

@@ -37,6 +37,7 @@ def file(tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_config_that_trains(canter_command, file):
     arguments = "zoo", str(file), "ppo", "CartPole-v1", "--out", "c.yaml"
     status, out, err = canter_command("import-config", *arguments)

@@ -70,6 +70,7 @@ def test_a_built_in_rule_is_the_same_when_compiled(name):
     np.testing.assert_allclose(jax.jit(RULES[name])(obs), RULES[name](obs), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["compiled", "host"])
 @pytest.mark.parametrize(("bad", "fault"), [(2.5, "crossed bounds"), (np.nan, "a NaN")])
 def test_bad_bounds_stop_the_run_and_show_the_observation(backend, bad, fault):

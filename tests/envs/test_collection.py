@@ -59,6 +59,7 @@ def test_evaluation_on_a_vector_environment(mode):
     assert np.c_[result.returns, result.costs, result.lengths].tolist() == [[3, 6, 3]] * 5
 
 
+@pytest.mark.slow
 @every_mode
 @pytest.mark.parametrize(("kind", "where"), [("multi_discrete", "info"), ("discrete", "method")])
 def test_masks_from_a_vector_environment(mode, kind, where, tmp_path):
@@ -164,6 +165,7 @@ def test_a_bad_number_names_the_copy_the_step_and_the_field(field):
         train_small("dqn", env, n_envs=8, steps=1000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -217,6 +219,7 @@ def test_unsuitable_environments(env, cause):
         train_small("dqn", env)
 
 
+@pytest.mark.slow
 @every_mode
 def test_copies_that_are_no_longer_scored_still_obey_the_bounds(mode):
     class Uneven(Bounded):

@@ -26,6 +26,7 @@ def test_an_ending_keeps_its_true_last_observation_and_leaves_no_filler():
     assert ended == {(0, True), (1, False)}
 
 
+@pytest.mark.slow
 def test_a_run_is_repeatable_on_any_number_of_threads_and_resumes(tmp_path):
     options = {"backend": "envpool", "n_envs": 4}
     first = train_small("ppo", "Hopper-v5", workers=1, **options)

@@ -33,6 +33,7 @@ def test_workers_change_nothing_and_the_copies_differ(tmp_path):
     assert len(np.unique(actions[:40].reshape(10, 4, 2), axis=1)[0]) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [

@@ -29,6 +29,7 @@ def exported(policy, folder):
     return result, onnxruntime.InferenceSession(result.path)
 
 
+@pytest.mark.slow
 def test_a_bounded_policy_acts_alike_on_any_number_of_real_observations(tmp_path):
     options = {"bounds": "pendulum-avoid", "norm_obs": True, "bounds_map": "piecewise"}
     policy, env = train_small("sac", "Pendulum-v1", **options).policy, gym.make("Pendulum-v1")
@@ -45,6 +46,7 @@ def test_a_bounded_policy_acts_alike_on_any_number_of_real_observations(tmp_path
         )
 
 
+@pytest.mark.slow
 def test_masks_and_memory_through_whole_episodes(tmp_path):
     policy, env = train_small("ppo", Masked, memory="lstm").policy, Masked()
     result, model = exported(policy, tmp_path)
@@ -72,6 +74,7 @@ def test_a_rule_that_cannot_be_traced_becomes_two_inputs(tmp_path):
     np.testing.assert_allclose(actions, [*map(policy.act, obs)], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "env", "options", "inputs", "outputs"),
     [

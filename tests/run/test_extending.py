@@ -30,6 +30,7 @@ class Small(eqx.Module):
         return self.layers(obs)
 
 
+@pytest.mark.slow
 def test_an_encoder_is_stored_by_name_and_taken_again(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "own_encoder.py").write_text(Path(__file__).read_text())

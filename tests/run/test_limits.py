@@ -96,6 +96,7 @@ def test_saute_shows_the_budget_and_takes_the_reward_beyond_it():
     assert saute.paid(algo, jnp.array([2.0, 2, 2, 2, -3]), spent).tolist() == [2, 2, 2, -10, -13]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The final policy")
 @pytest.mark.parametrize("vector", [False, True])
 def test_saute_counts_each_episodes_own_cost_and_logs_the_true_reward(vector, tmp_path):

@@ -84,6 +84,7 @@ def test_spaces_that_do_not_match_the_environment(env, cause):
         train_small("bc", env, data=play(Task))
 
 
+@pytest.mark.slow
 def test_a_policy_learned_without_an_environment_plays_in_any_that_holds_its_actions():
     arrays = play("Pendulum-v1", 50).arrays()
     policy = train_small("bc", None, data=canter.Dataset.from_arrays(**arrays)).policy
@@ -155,6 +156,7 @@ def test_init_takes_an_offline_policy_online(offline, online, env, tmp_path):
         assert run.policy.value(obs) == pytest.approx(first.value(obs), rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("offline", "online", "env", "advice"),
     [

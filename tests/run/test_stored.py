@@ -30,6 +30,7 @@ def test_its_policy_acts_as_it_did(stored):
         assert policy.act(obs) == pytest.approx(action, abs=1e-4)
 
 
+@pytest.mark.slow
 @every_stored_run
 def test_it_resumes_with_every_array_in_its_place(stored, tmp_path):
     folder = shutil.copytree(stored, tmp_path / "run")

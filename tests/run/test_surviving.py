@@ -137,6 +137,7 @@ print(flush=True), input()
                 worker.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "cause"),
     [("ppo", "the policy is for|observation space"), ("same shapes", "from another run")],

@@ -107,6 +107,7 @@ def test_a_state_that_is_not_finite_stops_the_run():
         train_small("mappo", Broken)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "shared"),
     [
@@ -172,6 +173,7 @@ def test_each_agents_own_space_has_its_own_statistics():
     assert stored["normalizer.obs.1.mean"].tolist() == [[0] * 3, [1000] * 3]
 
 
+@pytest.mark.slow
 def test_a_recording_holds_the_team_as_dicts_and_can_be_cloned(staggered, tmp_path):
     canter.record(staggered.policy, Staggered, episodes=3).save(tmp_path / "demos")
     data = canter.load_dataset(tmp_path / "demos")

@@ -91,6 +91,7 @@ def test_nothing_is_written_without_out(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_progress_in_a_log_is_plain_lines(capsys):
     options = {"steps": 400, "learning_starts": 40, "eval_every": 200, "eval_episodes": 1}
     canter.train("dqn", "CartPole-v1", **options)
@@ -102,6 +103,7 @@ def test_progress_in_a_log_is_plain_lines(capsys):
     assert not set("\r\x1b") & set(err)
 
 
+@pytest.mark.slow
 def test_init_starts_from_a_saved_policy(tmp_path):
     first = train_small("dqn", Follow, out=tmp_path)
     second = train_small("dqn", Follow, init=tmp_path, seed=1, learning_rate=0)
