@@ -40,8 +40,8 @@ class Throttle(canter.JaxEnv):
 def outcome(algo, env, steps, **options):
     """The return and the cost of an episode."""
     usual = {"n_envs": 8, "n_steps": 40, "batch_size": 80, "cost_window": 320, "train_freq": 1}
-    usual |= {"buffer_size": 20_000, "tau": 0.05, "learning_rate": FADING(start=3e-3)}
-    usual |= {"target_kl": FADING(start=0.02)}
+    usual |= {"tau": 0.05, "learning_rate": FADING(start=3e-3), "target_kl": FADING(start=0.02)}
+    usual["buffer_size"] = steps  # once the early, varied actions are dropped, the cost jumps about
     options = those_of(algo, usual) | {"net_arch": (32, 32), "steps": steps} | options
     result = canter.evaluate(train_small(algo, env, **options).policy, env, episodes=1)
     return result.returns[0], result.costs[0]

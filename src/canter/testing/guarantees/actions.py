@@ -18,7 +18,7 @@ from canter.testing.guarantees import EVERY_KIND, guarantee
 from canter.testing.jax_tasks import BoundedDrift, MaskedDrift, traceable_rule
 from canter.testing.logs import play
 from canter.testing.subject import Subject, solo, weights
-from canter.testing.tasks import Bounded, Everything, Masked, Secret, Task, numpy_rule
+from canter.testing.tasks import Bounded, Everything, Follow, Masked, Secret, numpy_rule
 
 
 def _train_and_load(subject: Subject, env: Any, folder: Path, **options: Any) -> canter.Policy:
@@ -118,7 +118,7 @@ class _Scaling(eqx.Module):
 
 @guarantee("encoder")
 def an_encoder_of_the_users_learns(subject: Subject, kind: str, folder: Path) -> None:
-    policy = _train_and_load(subject, partial(Task, kind), folder, encoder=_Scaling)
+    policy = _train_and_load(subject, partial(Follow, kind), folder, encoder=_Scaling)
     assert any((x != 1).any() for name, x in weights(policy).items() if name.endswith(".scales"))
     _export(subject, policy, folder)
 
