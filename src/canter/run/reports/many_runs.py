@@ -151,6 +151,7 @@ def _finals(settings: list[Setting]) -> str:
     if sum(len(setting.runs) for _, setting, _ in scored) < 2:
         return ""
     axes = new_axes((10, 0.8 + 0.35 * len(scored)))
+    axes.use_sticky_edges = False  # or a seed at a bar's end is cut in half
     for row, (index, setting, score) in enumerate(scored):
         colour, finals = _colour(index), setting.finals("return")
         if score.low is not None:
@@ -159,5 +160,4 @@ def _finals(settings: list[Setting]) -> str:
         axes.plot(finals, np.full(len(finals), row), "o", color=colour, markersize=4, alpha=0.7)
     axes.set_yticks(range(len(scored)), [setting.letter for _, setting, _ in scored])
     axes.set(ylim=(len(scored) - 0.5, -0.5), xlabel="return")
-    axes.use_sticky_edges = False
     return figure("Final return: the interquartile mean, its interval, and each seed", axes)
