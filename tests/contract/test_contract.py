@@ -36,6 +36,8 @@ PRECISE = {
 
 def tier(name, check):
     title, subject = str(check), check.subject
+    if name == "dreamer" and title.startswith("the_defaults_learn"):
+        return pytest.mark.exhaustive, pytest.mark.optimised
     if name not in QUICK:  # CI has time only for where algorithms differ most
         legal = "masks_when_compiled" if subject.has("masks") else "bounds_when_compiled"
         in_ci = title in ("values_across_each_kind_of_ending", legal)

@@ -55,6 +55,7 @@ def test_catch_from_pixels(algo):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.optimised
 def test_dreamer_catches_from_pixels():
     enough = lambda row, run: row.get("eval/return", 0) < 1  # noqa: E731
     options = {"steps": 12_000, "eval_every": 1000, "eval_episodes": 40, "callback": enough}

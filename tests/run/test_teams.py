@@ -112,7 +112,7 @@ def test_a_state_that_is_not_finite_stops_the_run():
     ("algo", "shared"),
     [
         ("mappo", True),
-        pytest.param("qmix", False, marks=pytest.mark.slow),
+        ("qmix", False),
         *(
             pytest.param(a, True, marks=pytest.mark.exhaustive)
             for a in ("mat", "coma", "collaq", "atoc")
