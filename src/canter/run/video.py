@@ -106,8 +106,8 @@ def _mp4(path: Path, rate: int) -> Iterator[Write]:
     def write(frame: np.ndarray) -> None:
         height, width, _ = frame.shape
         even = np.pad(frame, ((0, height % 2), (0, width % 2), (0, 0)), "edge")  # H.264 needs it
-        if not stream.codec_context.is_open:
-            stream.height, stream.width, _ = even.shape
+        if not (codec := stream.codec_context).is_open:
+            codec.height, codec.width, _ = even.shape
         film.mux(stream.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
 
     with av.open(str(path), "w", format="mp4") as film:
