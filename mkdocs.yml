@@ -35,6 +35,7 @@ nav:
       - migrating.md
       - training.md
       - environments.md
+      - units.md
       - algorithms.md
   - Learn:
       - online.md

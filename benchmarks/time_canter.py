@@ -12,10 +12,22 @@ from workloads import SCORE_EPISODES, SCORE_SEED, WAYS, WORKLOADS, steady_rate
 
 import canter
 
+RAW = {"norm_obs": False, "norm_reward": False}
+AS_THE_PEERS = {
+    "ppo": {"log_std_init": 0},
+    "dqn": RAW
+    | {
+        "return_steps": 1,
+        "huber_delta": 1,
+        "epsilon": {"kind": "linear", "start": 1, "end": 0.05, "fraction": 0.2},
+    },
+    "sac": RAW | {"tau": 0.005, "ent_coef_init": 1},
+}
+
 
 def main(way: str, name: str, seed: str, longer: str = "1", larger: str = "1") -> None:
     workload, marks, memory, process = WORKLOADS[name], [], [], psutil.Process()
-    options = workload.options | WAYS[way]
+    options = AS_THE_PEERS[workload.algo] | workload.options | WAYS[way]
     if "buffer_size" in options:
         options["buffer_size"] *= int(larger)
 

@@ -39,6 +39,7 @@ def in_canter(workload: OfflineWorkload, steps: int, seed: int, threads: int) ->
         net_arch=workload.net_arch,
         batch_size=BATCH_SIZE,
         norm_obs=False,
+        norm_reward=False,
         validation=0,
         log_every=steps // 10,
         progress=False,

@@ -17,7 +17,7 @@ NEEDS = {"data": "a data set", "cost": "a cost limit", "agents": "a team", "text
 
 
 def _default(value: Any) -> str:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and "kind" in value:
         return f"{value['start']:g}→{value['end']:g}"
     return f"{value:g}" if isinstance(value, float) else json.dumps(value, separators=(",", ":"))
 

@@ -58,7 +58,7 @@ def share_opened(run, env):
 
 @pytest.mark.parametrize(("demonstrated", "expected"), [(True, 1.3), (False, 0)])
 def test_the_margin_loss_is_for_demonstrations_alone(demonstrated, expected):
-    algo = DQfD(net_arch=(), dueling=False)
+    algo = DQfD(net_arch=(), dueling=False, margin=0.8)
     model, batch = tabular(algo, [[1, 0.5]]), window([[1]])
     fit = algo.fit(model, model, batch._replace(demonstrated=jnp.array([demonstrated])), KEY)
     assert fit.losses["loss/margin"] == pytest.approx(expected)

@@ -37,4 +37,4 @@ def test_with_one_legal_action_there_is_no_entropy_to_chase():
     obs = BANDIT.steps.obs._replace(mask=jnp.eye(2, dtype=bool)[None])
     forced = BANDIT._replace(steps=BANDIT.steps._replace(obs=obs))
     algo, model = settled(DiscreteSAC, TWO, forced, net_arch=(), times=50, target_entropy=0.5)
-    assert algo.temperature(model) == 1
+    assert algo.temperature(model) == jnp.exp(algo.first_log_temperature())

@@ -53,7 +53,7 @@ def test_the_lambda_return_of_an_imagined_path():
 
 @pytest.mark.parametrize(("algo", "moves"), [(MBSAC, True), (SAC, False)])
 def test_with_critics_that_know_nothing_only_mbsacs_actor_improves(algo, moves):
-    algo = algo(net_arch=(), ent_coef=0)
+    algo = algo(net_arch=(), ent_coef=0, learning_rate=1e-3)
     state = with_model(algo, Exact(jnp.zeros(5), slope=1)) if moves else zeroed(algo, SPEC)
     actor = algo.improve(state, HERE, jnp.zeros((2, 1)), KEY, START)[0].model.actor
     assert actor.output.bias[0] == pytest.approx(1e-3 * moves, rel=1e-3)

@@ -31,7 +31,9 @@ class Lottery(canter.JaxEnv):
 def test_it_learns_the_quantiles_where_dqn_knows_one_number():
     rate = {"kind": "linear", "start": 0.3, "end": 0}
     options = {"steps": 20_000, "buffer_size": 20_000, "net_arch": (), "learning_rate": rate}
-    policy = train_small("qrdqn", Lottery, n_quantiles=4, **options).policy
+    policy = train_small(
+        "qrdqn", Lottery, n_quantiles=4, norm_reward=False, huber_delta=1, **options
+    ).policy
     quantiles = policy._actor.algo.quantiles(policy._weights.model, Obs(jnp.zeros(1, int)))
     assert quantiles.ravel().tolist() == pytest.approx([12.5, 37.5, 62.5, 87.5], abs=2)
 
@@ -50,6 +52,7 @@ def test_the_target_takes_the_best_legal_action():
 def test_discrete_cql_adds_the_gap_over_the_legal_actions(mask, gap):
     batch = n_step(window([[0]]), 0.9)
     batch = batch._replace(obs=batch.obs._replace(mask=mask))
-    for algo, expected in [(DiscreteCQL(net_arch=()), gap), (QRDQN(net_arch=()), 0)]:
+    cql = DiscreteCQL(net_arch=(), conservative_weight=4, gap_temperature=0.25)
+    for algo, expected in [(cql, gap), (QRDQN(net_arch=()), 0)]:
         model = zeroed(algo, SPEC).model
         assert algo.losses(model, model, batch, KEY)[0].item() == pytest.approx(expected, abs=1e-4)

@@ -23,7 +23,8 @@ def after_a_bandit(algo, first_pays):
     [(MDQN, 0.05, [0.05, -0.45]), (MDQN, 1, [1, -0.9]), (SQL, 0.05, [0.05, 0])],
 )
 def test_munchausen_widens_the_action_gap_up_to_its_clip(kind, pays, expected):
-    algo = kind(net_arch=())
+    papers = {"ent_coef": 0.03, "munchausen_clip": 1} if kind is MDQN else {}
+    algo = kind(net_arch=(), **papers)
     found = algo.q_values(after_a_bandit(algo, pays), HERE)[0]
     assert found.tolist() == pytest.approx(expected, abs=0.01)
 

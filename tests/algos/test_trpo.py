@@ -42,9 +42,12 @@ def test_with_nothing_to_gain_it_stays():
 
 @pytest.mark.parametrize("excess", [-1.0, -0.01, 0.01, 1.0])
 def test_cpo_gains_only_as_far_as_the_limit_allows_and_else_turns_back(excess):
-    algo, task = CPO(cost_limit=1, cg_damping=1e-3, **SMALL), [(1, 0.8, 0), (1, 0, 0)]
+    algo, task = (
+        CPO(cost_limit=1, target_kl=0.01, cg_damping=1e-3, **SMALL),
+        [(1, 0.8, 0), (1, 0, 0)],
+    )
     chances, kl = after_one_batch(algo, *task, excess=jnp.float32(excess))
-    free, _ = after_one_batch(TRPO(cg_damping=1e-3, **SMALL), *task)
+    free, _ = after_one_batch(TRPO(target_kl=0.01, cg_damping=1e-3, **SMALL), *task)
     added_cost = chances[0] - 1 / 3
     assert kl <= 0.01
     assert free[0] - 1 / 3 > 0.03

@@ -21,6 +21,7 @@ def test_train_resume_and_eval(canter_command, tmp_path):
     assert summary.pop("steps_per_second") > 0
     assert summary.pop("return_mean") >= 8
     assert summary.pop("cost_mean") is summary.pop("within_limit") is None
+    assert isinstance(summary.pop("warnings"), list)
     assert summary == {"steps": 200, "updates": 40, "backend": "compiled"}
 
     status, out, err = canter_command("resume", str(folder), "--steps", "400")

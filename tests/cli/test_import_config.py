@@ -26,6 +26,7 @@ def test_an_empty_file_has_openrls_defaults_and_suits_one_agent_or_a_team():
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
+        ({"critic_lr": 1e-3, "opti_eps": 1e-6}, {"critic_learning_rate": 1e-3, "adam_eps": 1e-6}),
         ({"clip_param": 0.1}, {"clip_range": 0.1, "clip_range_vf": 0.1}),
         ({"ppo_epoch": 5, "num_mini_batch": 4}, {"n_minibatches": 4, "value_norm_rate": 2e-4}),
         ({"use_recurrent_policy": True, "data_chunk_length": 8}, {"sequence_length": 8}),
@@ -61,7 +62,6 @@ def test_each_option(given, expected):
         ({"world_size": 2}, "world_size: left out"),
         ({"wandb_entity": "lab"}, "wandb_entity: left out"),
         ({"clip_parm": 0.1}, "Did you mean 'clip_param'"),
-        ({"critic_lr": 1e-3}, "critic_lr: left out"),
         ({"bc_epoch": 2}, "needs demonstrations"),
         ({"use_recurrent_policy": True, "episode_length": 25}, "data_chunk_length: raised to 5"),
         ({"algo": "ppo", "use_value_active_masks": False}, "is for teams"),

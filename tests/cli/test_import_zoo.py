@@ -5,6 +5,7 @@ import pytest
 from logs import SHARED, needs_shared_data
 
 import canter
+from canter.algos.registry import find
 from canter.cli.importers.zoo import SHARED as ALGORITHMS
 from canter.cli.importers.zoo import read_entry, translate
 from canter.cli.inputs import read_config, read_file
@@ -110,7 +111,6 @@ def test_a_game(file):
         ({"env_wrapper": [{"a.FrameSkip": {"skip": 2}}]}, "FrameSkip"),
         ({"normalize": "dict(clip_obs=5)"}, "normalize.clip_obs"),
         ({"policy_kwargs": "dict(log_std_init=-3)"}, "policy_kwargs.log_std_init"),
-        ({"policy_kwargs": "dict(net_arch=dict(pi=[8], qf=[16]))"}, "the actor's widths"),
         ({"policy_kwargs": "dict(activation_fn=th.nn.Mish)"}, "no mish"),
         ({"train_freq": [2, "episode"]}, "not every 2"),
         ({"target_update_interval": 4}, "target_update_interval"),
@@ -155,3 +155,22 @@ def test_every_setting_of_the_real_files_is_carried_over_or_named(algo):
         )
         assert entry.keys() <= config.keys() | named | renamed
         assert config["steps"] == entry["n_timesteps"]
+
+
+@pytest.mark.parametrize(
+    ("algo", "entry", "expected"),
+    [
+        ("dqn", {}, {"huber_delta": 1, "return_steps": 1, "norm_obs": False, "norm_reward": False}),
+        ("dqn", {"normalize": True}, {"huber_delta": {"normalized": 1}}),
+        ("td3", {}, {"output_penalty": 0, "action_noise": 0, "tau": 0.005}),
+        ("sac", {}, {"ent_coef_init": 1, "learning_rate": 3e-4, "net_arch": [256, 256]}),
+        ("sac", {"normalize": True, "ent_coef": 0.1}, {"ent_coef": {"normalized": 0.1}}),
+        ("sac", {"policy_kwargs": "dict(net_arch=dict(pi=[8], qf=[16]))"}, {"critic_arch": [16]}),
+        ("ppo", {"target_kl": 0.01}, {"target_kl": 0.01, "log_std_init": 0, "huber_delta": None}),
+    ],
+)
+def test_an_entry_has_sb3s_settings_where_canters_defaults_differ(algo, entry, expected):
+    config, notes = translate(entry, algo, "default")
+    options = {k: v for k, v in config.items() if k not in ("algo", "preset", "steps")}
+    assert notes == []
+    assert expected.items() <= find(algo)(**options).model_dump(mode="json").items()

@@ -40,7 +40,7 @@ def tier(name, check):
         return pytest.mark.exhaustive, pytest.mark.optimised
     if name not in QUICK:  # CI has time only for where algorithms differ most
         legal = "masks_when_compiled" if subject.has("masks") else "bounds_when_compiled"
-        in_ci = title in ("values_across_each_kind_of_ending", legal)
+        in_ci = title in ("values_across_each_kind_of_ending", "units_change_nothing", legal)
         return pytest.mark.slow if in_ci else pytest.mark.exhaustive
     if title.startswith("the_defaults_learn"):
         return pytest.mark.slow

@@ -18,6 +18,7 @@ PLAIN = {"net_arch": (8,), "dueling": False, "burn_in": 0, "n_atoms": 2, "n_quan
 def loss_when_action_1_is_worth(worth, name, legal):
     """One step by action 0, from a state in which it alone is legal."""
     own = {"burn_in": 1, "attention_span": 1} if name == "r2d2_gtrxl" else {}
+    own |= {"v_min": -100, "v_max": 100}
     algo = REGISTRY[name](
         **those_of(name, PLAIN | {"n_envs": 1, "n_steps": 1, "learning_rate": 0} | own)
     )

@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import gymnasium as gym
@@ -59,11 +60,45 @@ def test_what_hinders_learning_is_named():
     for part in (
         "Gymnasium: ",
         "passed the limits",
-        "norm_obs=True",
         "Every reward was 0",
         "No episode",
     ):
         assert part in said
+
+
+@pytest.mark.parametrize(
+    ("env", "keywords", "command"),
+    [
+        ("CartPole-v1", {}, "canter train ppo CartPole-v1 --steps 200000"),
+        (
+            "MountainCar-v0",
+            {},
+            "canter train dqn MountainCar-v0 --steps 100000 --set noise_correlation=0.95",
+        ),
+        (
+            "Pendulum-v1",
+            {"bounds": "pendulum-stabilize", "env_kwargs": {"g": 9.5}},
+            "canter train ppo Pendulum-v1 --env-arg g=9.5 --bounds pendulum-stabilize --steps .*",
+        ),
+        (
+            "PointCircle-v0",
+            {},
+            r"canter train ppo_lag PointCircle-v0 --cost-limit [\d.]+ --steps 200000",
+        ),
+        (Staggered, {}, "canter train mappo teams:Staggered --steps 1000000"),
+        (lambda: gym.make("CartPole-v1"), {}, r'canter.train\("ppo", env, steps=200000\)'),
+    ],
+)
+def test_it_ends_with_the_command_to_try_first(env, keywords, command, monkeypatch):
+    monkeypatch.setattr("canter.run.checking.SLOW", 0)  # so that a busy machine changes nothing
+    report = str(canter.check(env, steps=300, **keywords))
+    assert re.search(f"Try first:\n  {command}$", report), report
+
+
+def test_a_slow_environment_is_given_a_learner_with_replay(monkeypatch):
+    monkeypatch.setattr("canter.run.checking.SLOW", np.inf)
+    found = canter.check("Pendulum-v1", env_kwargs={"g": 9}, steps=10)
+    assert found.command.startswith("canter train sac ")
 
 
 def test_what_would_stop_training_raises():

@@ -154,7 +154,7 @@ FUNCTIONS = {
 def test_what_an_encoder_or_a_rule_may_use(name):
     rows, graph = (
         np.random.default_rng(0).normal(size=(5, 3, 4)).astype("f4"),
-        Graph({"x": Port((3, 4), "float32")}),
+        Graph({"x": Port((3, 4), "float32")}, {}),
     )
     result = translate(graph, FUNCTIONS[name], graph.inputs["x"])
     assert untranslated(graph, result) == []

@@ -35,7 +35,7 @@ def contents(folder):
 def test_the_config_and_the_metrics(finished, folder):
     config = json.loads((folder / "config.json").read_text())
     assert config == finished.config
-    assert (config["format"], config["env"], config["gamma"]) == (1, "tasks:Counter", 0.99)
+    assert (config["format"], config["env"], config["gamma"]) == (2, "tasks:Counter", 0.99)
     assert config["versions"]["canter"] == canter.__version__
     lines = (folder / "metrics.jsonl").read_text().splitlines()
     assert [json.loads(line) for line in lines] == finished.metrics
@@ -63,7 +63,7 @@ def test_the_report_stands_alone_and_keeps_users_text_as_text(tmp_path):
 
 def test_the_best_policy_is_the_one_that_scored_best(tmp_path):
     class Scripted(Task):
-        scores = iter([1, 5, 2, 3])
+        scores = iter([1, 5, 2, 0, 3, 0])  # the zeros are random play's, at the end of each run
 
         def move(self, action):
             return next(self.scores), True, False
@@ -125,7 +125,7 @@ def test_a_damaged_file_is_refused_and_nothing_in_it_runs(folder, name, damage):
     header, arrays = read_header(file, kind), read_arrays(file, kind)
     cause = "is damaged"
     if damage == "newer":
-        write_arrays(file, kind, header | {"format": 2}, arrays)
+        write_arrays(file, kind, header | {"format": 3}, arrays)
         cause = "Upgrade Canter"
     elif damage == "swapped":
         write_arrays(file, kind, header | {"kind": "data set"}, arrays)

@@ -14,7 +14,9 @@ import canter
 from canter.algos import PPO
 from canter.core.experience import Obs
 from canter.core.files import read_arrays, read_header
+from canter.maths.averages import Moments
 from canter.run import saute
+from canter.run.normalizer import Normalizer
 from canter.testing.jax_tasks import Drift
 from canter.testing.logs import play
 from canter.testing.subject import same_arrays, stop_at, weights
@@ -93,7 +95,11 @@ def test_there_is_no_best_policy_if_none_kept_the_limit(tmp_path):
 def test_saute_shows_the_budget_and_takes_the_reward_beyond_it():
     algo, spent = PPO(saute=True, cost_limit=4, saute_penalty=10), jnp.array([0.0, 1, 4, 5, 5])
     assert saute.shown(algo, Obs(0), spent).value[1].ravel().tolist() == [1, 0.75, 0, -1, -1]
-    assert saute.paid(algo, jnp.array([2.0, 2, 2, 2, -3]), spent).tolist() == [2, 2, 2, -10, -13]
+    reward, unmeasured = jnp.array([2.0, 2, 2, 2, -3]), Normalizer(None, None, None)
+    assert saute.paid(algo, unmeasured, reward, spent).tolist() == [2, 2, 2, -10, -13]
+    measured = unmeasured._replace(rewards=Moments.empty().add(jnp.array([1.0, -7])))
+    by_default = saute.paid(PPO(saute=True, cost_limit=4), measured, reward, spent)
+    assert by_default.tolist() == [2, 2, 2, -5, -8]
 
 
 @pytest.mark.slow

@@ -12,9 +12,10 @@ from helpers import needs, those_of, train_small
 
 import canter
 from canter.algos import DQN
-from canter.algos.registry import REGISTRY
+from canter.algos.registry import REGISTRY, check_fit
 from canter.core.files import read_arrays
 from canter.core.spec import Spec
+from canter.run.acting import weights_like
 from canter.run.config import resolve
 from canter.run.learner import Learner, planned
 from canter.run.presets import for_atari, shipped
@@ -72,13 +73,24 @@ def test_an_iteration_copies_nothing_of_replays_size():
     assert compiled.memory_analysis().temp_size_in_bytes < algo.buffer_size
 
 
-WITH_ATARI_PRESET = sorted({name for names in shipped("atari") for name in names.split()} - {"*"})
+NAMED = {name for names in shipped("atari") for name in names.split()}
+WITH_ATARI_PRESET = sorted(NAMED - {"*", "discrete_cql", "mat", "pd"})  # those that can play
 
 
 def test_the_atari_preset_suits_every_algorithm_that_it_names():
     for name in WITH_ATARI_PRESET:
         algo = REGISTRY[name](**for_atari(name, REGISTRY[name].model_fields))
         assert algo.clip_reward == 1
+
+
+@pytest.mark.parametrize("name", REGISTRY)
+def test_every_algorithm_that_can_play_builds_from_the_atari_preset(name):
+    source = SimpleNamespace(id="ALE/Pong-v5", fixed_size=None, preprocess="atari")
+    algo, _, _ = resolve(REGISTRY[name], {}, source, "auto", bounded=False)
+    if "discrete" in algo.about.actions and not {"agents", "text"} & {*algo.about.needs}:
+        spec = Spec(gym.spaces.Box(0, 255, (4, 84, 84), np.uint8), gym.spaces.Discrete(6))
+        check_fit(algo, spec)
+        assert weights_like(algo, spec).normalizer.obs is None
 
 
 def test_a_game_starts_from_the_presets_length():

@@ -8,8 +8,10 @@ import pytest
 from helpers import TESTS
 
 import canter
+from canter.algos.registry import find
 from canter.cli.inputs import read_config
 from canter.core.files import read_arrays
+from canter.run.config import resolve
 
 
 def every(pattern, part=lambda path: path):
@@ -38,7 +40,32 @@ def test_it_resumes_with_every_array_in_its_place(stored, tmp_path):
     data = stored.with_name("circling.data") if stored.name == "td3_bc" else None
     run = canter.resume(folder, data=data, progress=False)
     assert [row["step"] for row in run.metrics] == [32, 64, 96, 128]
+    stored_options = json.loads((stored / "config.json").read_text())
+    for name in ("norm_obs", "norm_reward", "learning_rate", "net_arch", "batch_size"):
+        assert run.config[name] == stored_options[name]
     assert before.keys() <= read_arrays(folder / "checkpoint.safetensors", "checkpoint").keys()
+
+
+@every("*/policies/*.json")
+def test_a_policy_whose_options_have_changed_their_meaning_acts_as_it_did(stored):
+    policy = canter.load(stored.with_suffix(".safetensors"))
+    for obs, action, explored, value in json.loads(stored.read_text()):
+        policy.reset(seed=0)
+        assert policy.value(obs) == pytest.approx(value, rel=1e-4, abs=1e-4)
+        assert policy.act(obs) == pytest.approx(action, abs=1e-4)
+        assert policy.act(obs, explore=True) == pytest.approx(explored, abs=1e-4)
+
+
+@every_stored_run
+def test_its_config_trains_with_the_settings_that_it_had(stored):
+    before = json.loads((stored / "config.json").read_text())
+    given = read_config(stored / "config.json")
+    algorithm = find(given["algo"])
+    options = {name: given[name] for name in algorithm.model_fields if name in given}
+    now = resolve(algorithm, options, None, given["preset"], bounded=False)[0]
+    dumped = now.model_dump(mode="json")
+    assert {name: dumped[name] for name in before.keys() & dumped.keys()}.items() <= before.items()
+    assert now.images == "pixels"
 
 
 @every("*/*.data")
@@ -57,6 +84,17 @@ def test_a_sweep_knows_what_it_had_finished(stored, tmp_path):
         run["return_mean"] for run in ledger["runs"].values()
     ]
     assert canter.report(sweep).summary[0]["returns"] == [sweep.runs[0].return_mean]
+
+
+@every("*/sweep.many")
+def test_a_new_seed_of_a_sweep_gets_the_defaults_that_the_others_had(stored, tmp_path):
+    folder = shutil.copytree(stored, tmp_path / "sweep")
+    given = json.loads((folder / "sweep.json").read_text())["given"]
+    for seeds in ([0], [0, 1]):  # the first call rewrites the list of runs
+        canter.sweep("dqn", seeds=seeds, out=folder, parallel="batch", progress=False, **given)
+    old, new = (json.loads((folder / f"dqn-seed{n}/config.json").read_text()) for n in (0, 1))
+    assert {name for name in old if old[name] != new[name]} <= {"seed", "format", "versions"}
+    assert [entry["seeds"] for entry in canter.report(folder).summary] == [[0, 1]]
 
 
 @every("*/search.many")

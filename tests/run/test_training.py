@@ -47,14 +47,22 @@ def test_a_callback_sees_each_row_and_can_stop_the_run(tmp_path):
         return None if row["step"] < 120 else np.False_
 
     line = {"kind": "linear", "start": 1, "end": 0.1}
-    options = {"steps": 200, "log_every": 20, "eval_every": 100, "epsilon": line}
+    options = {
+        "steps": 200,
+        "log_every": 20,
+        "eval_every": 100,
+        "epsilon": line,
+        "learning_rate": 0.001,
+    }
     run = train_small("dqn", Counter, callback=callback, out=tmp_path, **options)
     assert [row for row, _, _ in seen] == run.metrics
     assert [steps for _, steps, _ in seen] == [20, 40, 60, 80, 100, 120]
     row = dict(run.metrics[4])
     assert row.pop("loss/q") > 0
+    assert row.pop("eval/value") == pytest.approx(seen[4][2].value([0]), abs=1e-5)
     episode = {"return": 3, "cost": 6, "length": 3}
     expected = {f"{when}/{name}": x for when in ("train", "eval") for name, x in episode.items()}
+    expected |= {"eval/return_std": 0, "eval/discounted_return": 1 + 0.99 + 0.99**2}
     expected |= {"step": 100, "updates": 15, "epsilon": 0.55, "learning_rate": 0.001}
     assert row == pytest.approx(expected)
     assert not run.interrupted
@@ -169,6 +177,7 @@ def test_the_reference_preset(env, own, bounded, distribution):
             batch_size=256,
             tau=0.005,
             ent_coef="auto",
+            ent_coef_init=1,
             learning_starts=10_000,
             norm_reward=True,
             norm_obs=False,
@@ -219,11 +228,11 @@ class AverageState(NamedTuple):
 
 def test_an_algorithm_of_ones_own_trains_resumes_and_loads(tmp_path):
     run = canter.train(Average(), Counter, steps=12, out=tmp_path, progress=False)
-    assert run.policy.value([0]) == 0.75
+    assert run.policy.value([0]) == pytest.approx(0.75)
     with pytest.raises(canter.CanterError, match="Pass it again as algo="):
         canter.load(tmp_path)
     canter.resume(tmp_path, steps=18, algo=Average, env=Counter, progress=False)
-    assert canter.load(tmp_path, algo=Average).value([0]) == 0.875
+    assert canter.load(tmp_path, algo=Average).value([0]) == pytest.approx(0.875)
 
 
 def test_the_record_of_a_team_gives_the_mean_over_agents():

@@ -48,7 +48,8 @@ def test_one_choice_has_the_same_logits_everywhere():
 
 
 def test_an_imitator_takes_the_actor_and_its_spread_but_no_critic():
-    assert carried("sac", "sqil_sac", LINE) == carried("sqil_sac", "sac", LINE) == {"model.actor"}
+    actor = {"model.actor", "normalizer.obs"}
+    assert carried("sac", "sqil_sac", LINE) == carried("sqil_sac", "sac", LINE) == actor
     assert carried("ppo", "gail", LINE) == {"model.actor", "model.log_std", "normalizer.obs"}
     with pytest.warns(UserWarning, match='bounds_map="linear", and this run has "clip"'):
         carried("sac", "sqil_sac", LINE, bounds="a rule")

@@ -13,6 +13,8 @@ from canter.core.spec import Spec
 
 
 class OffPolicy(Online, FromStore):
+    batch_size: Size = 128
+    net_arch: tuple[Size, ...] = (128, 128)
     buffer_size: Size = 1_000_000
     """Environment steps that replay holds."""
     learning_starts: Count = 1000

@@ -6,7 +6,7 @@ from canter import algos
 from canter.algos.asymmetric import check_keys
 from canter.core.agent import Algorithm, critic_only_keys
 from canter.core.errors import EnvError, OptionError, suggestion
-from canter.core.spaces import is_image, label, leaves
+from canter.core.spaces import label, leaves
 from canter.core.spec import ActionKind, Spec
 
 REGISTRY: dict[str, type[Algorithm]] = {
@@ -78,11 +78,11 @@ def check_fit(algorithm: Algorithm, spec: Spec) -> None:
             f"{spec.action_space}. {_advice('These do', fitting(kind, about.needs))}"
         )
     for path, leaf in leaves(spec.observation_space):
-        if is_image(leaf) and not about.images:
+        if algorithm.box_reading.is_image(leaf) and not about.images:
             others = [name for name in fitting(kind, about.needs) if REGISTRY[name].about.images]
             raise EnvError(
                 f"{about.name} takes no images, but the {label('observation space', path)} is "
-                f"{leaf}. {_advice('These do', others)}"
+                f'{leaf}. images="none" flattens it. {_advice("These take images", others)}'
             )
     if keys := critic_only_keys(algorithm):
         check_keys(keys, spec.observation_space)

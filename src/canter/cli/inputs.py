@@ -13,6 +13,7 @@ import yaml
 
 from canter.core.errors import OptionError
 from canter.core.files import DEEPEST_NESTING, check_nesting
+from canter.run.migration import with_old_preset
 
 LARGEST_CONFIG_BYTES = 100_000
 MOST_VALUES = 100_000
@@ -109,6 +110,8 @@ def read_config(path: Path, prepare: Callable[[str], str] = str) -> dict[str, An
         keywords = as_keywords(given)
     except OptionError as error:
         raise OptionError(f"Cannot read {path}: {error}") from None
+    if keywords.get("format") == 1:
+        keywords = with_old_preset(keywords)
     return {key: value for key, value in keywords.items() if key not in ("format", "versions")}
 
 

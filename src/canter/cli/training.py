@@ -6,6 +6,7 @@ import shlex
 import sys
 import time
 import traceback
+import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from canter.cli.datasets import reading_keywords
 from canter.cli.inputs import as_keywords, read_config, read_pairs
 from canter.core.names import import_attribute
 from canter.core.options import Options
+from canter.run.diagnosis import TrainingWarning
 from canter.run.evaluation import final_score
 from canter.run.limits import verdict
 from canter.run.progress import HELD_OUT
@@ -76,7 +78,10 @@ def resume(folder: Path, given: dict[str, Any], as_json: bool) -> int:
 
 
 def _run(call: Any, given: dict[str, Any], as_json: bool) -> int:
-    with redirect_stdout(sys.stderr):  # whatever the user's code prints is not the result
+    # Whatever the user's code prints is not the result, and the run's warnings are in the summary.
+    with redirect_stdout(sys.stderr), warnings.catch_warnings():
+        if not as_json:
+            warnings.simplefilter("ignore", TrainingWarning)
         if given.get("callback"):
             given["callback"] = import_attribute(given["callback"])
         try:
@@ -95,7 +100,7 @@ def _run(call: Any, given: dict[str, Any], as_json: bool) -> int:
         summary = {name: getattr(run, name) for name in facts}
         within = None if limit is None or cost is None else cost <= limit
         summary |= {"return_mean": score, "cost_mean": cost, "within_limit": within}
-        print(json.dumps(summary | {"path": str(run.path)}))
+        print(json.dumps(summary | {"warnings": run.warnings, "path": str(run.path)}))
     elif not run.interrupted:
         print(
             f"{_outcome(run, score, cost)} after {run.steps:,} steps in {run.seconds:.1f} s. "
@@ -105,6 +110,8 @@ def _run(call: Any, given: dict[str, Any], as_json: bool) -> int:
             print(f"The policy {verdict(cost, limit)}.")
         elif limit is not None:
             print("Whether it keeps the cost limit was not measured, as that needs an environment.")
+        for text in run.warnings:
+            print(f"Warning: {text}")
     return INTERRUPTED if run.interrupted else 0
 
 

@@ -3,18 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from jaxtyping import Array, Float, PRNGKeyArray
-from pydantic import PlainSerializer
+from pydantic import PlainSerializer, PrivateAttr
 
 from canter.core.arrays import Tree
+from canter.core.boxes import BoxReading, Images
 from canter.core.errors import OptionError
 from canter.core.experience import Obs
 from canter.core.names import name_of
 from canter.core.options import NonNegative, Options, Positive, Share, Size
 from canter.core.schedule import Clock, Schedule
 from canter.core.spec import ActionKind, Spec
+from canter.core.units import Units, Unnormalized
 
 BoundsMap = Literal["linear", "piecewise", "hyperbolic", "clip"]
 UsersEncoder = Annotated[Callable[..., Any], PlainSerializer(name_of, when_used="json")]
@@ -160,16 +162,38 @@ class Algorithm(Options, ABC):
 
     gamma: Share = 0.99
     """Discount factor."""
-    norm_obs: bool = False
-    """Standardise vector observations with running statistics."""
-    norm_reward: bool = False
+    norm_obs: bool = True
+    """Standardise each element of a Box observation with running statistics."""
+    norm_reward: bool = True
     """Divide rewards by the running deviation of the discounted return."""
+    images: Images = "auto"
+    """Whether a Box of three axes gets a CNN: by its shape, always as raw "pixels", or "none"."""
     cost_limit: NonNegative | None = None
     """The most that an episode may cost on average, undiscounted."""
     encoder: UsersEncoder | None = None
     """An Equinox module of your own, made as encoder(space, key), for reading observations."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """Of the matrix products in learning. Weights, sums and acting stay in float32."""
+
+    # The options that were given in the environment's units. Tracing hides that from their type.
+    _unnormalized: tuple[str, ...] = PrivateAttr(())
+
+    def model_post_init(self, context: Any) -> None:
+        self._unnormalized = tuple(name for name, x in self if isinstance(x, Unnormalized))
+
+    def in_units(self, units: Units) -> Self:
+        """These options as `act`, `value` and updates get them: in normalised reward."""
+        amounts = {name: getattr(self, name) / units.reward_scale for name in self._unnormalized}
+        return self.model_copy(update=amounts)
+
+    @property
+    def needs_return_range(self) -> bool:
+        """Whether the core must measure `Units.return_range`."""
+        return False
+
+    @property
+    def box_reading(self) -> BoxReading:
+        return BoxReading(self.images, self.norm_obs, self.encoder is not None)
 
     @classmethod
     def started_from(cls, earlier: "Algorithm") -> dict[str, Any]:
@@ -178,7 +202,8 @@ class Algorithm(Options, ABC):
         usual = cls.model_fields.get("norm_reward")
         if usual and usual.default and not isinstance(earlier, cls):
             shared -= {"norm_reward"}  # it relies on that more than on the other's critics
-        reading = {"encoder": earlier.encoder, "critic_only": critic_only_keys(earlier)}
+        shared |= {"encoder", "images"}
+        reading = {"critic_only": critic_only_keys(earlier)}
         return {name: getattr(earlier, name) for name in shared} | reading
 
     @property
@@ -234,8 +259,8 @@ class Online(Algorithm):
     """Learn from rewards clipped to plus or minus this. Reported returns are not clipped."""
     saute: bool = False
     """Hold every episode to cost_limit, by showing the agent its budget (Sootla et al. 2022)."""
-    saute_penalty: NonNegative = 1.0
-    """With saute, a step beyond the budget earns nothing above 0, and loses this much."""
+    saute_penalty: NonNegative | None = None
+    """What a step beyond the budget loses, besides any reward above 0. None is a typical reward."""
 
     @classmethod
     def started_from(cls, earlier: Algorithm) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from canter.core.errors import StorageError
 
-FORMAT = 1
+FORMAT = 2
 LARGEST_JSON_BYTES = 20_000_000  # room for a sweep of the most runs
 DEEPEST_NESTING = 32
 

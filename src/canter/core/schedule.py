@@ -32,7 +32,7 @@ class Schedule(Options):
     clock: Literal["steps", "updates"] = "steps"
 
     def __call__(self, clock: Clock) -> AnyArray:
-        if self.kind == "constant":
+        if self.kind == "constant" or self.decay is None:  # until it is planned, it has not begun
             return self.start
         elapsed = getattr(clock, self.clock) / self.decay
         xp = namespace(elapsed)

@@ -25,6 +25,14 @@ class OwnEncoded(spaces.Space):
         self.inner, self.encoder = inner, encoder
 
 
+class Flat(spaces.Box):
+    """A Box that networks flatten, although it has the shape of an image."""
+
+
+class Grid(spaces.Box):
+    """A Box that networks read as an image, although it holds standard scores and not bytes."""
+
+
 def leaves(space: spaces.Space, name: str = "space", path: Path = ()) -> list[tuple[Path, Any]]:
     """The simple spaces inside `space`, each with the way to it. Keys go in sorted order."""
     if isinstance(space, Leaf | OwnEncoded):
@@ -116,15 +124,17 @@ def channel_axis(shape: tuple[int, ...]) -> int:
     return 0 if shape[0] < shape[2] or shape[1] == shape[2] >= SMALLEST_IMAGE else 2
 
 
+def image_sides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape[1:] if channel_axis(shape) == 0 else shape[:2]
+
+
 def is_image(leaf: Leaf) -> bool:
     """A Box of three axes, or one plane of bytes, that is large enough for a CNN."""
-    if not isinstance(leaf, spaces.Box):
-        return False
+    if isinstance(leaf, Flat | Grid) or not isinstance(leaf, spaces.Box):
+        return isinstance(leaf, Grid)
     if len(leaf.shape) == 2:
         return leaf.dtype == np.uint8 and min(leaf.shape) >= 2 * SMALLEST_IMAGE
-    if len(leaf.shape) != 3:
-        return False
-    return bool(np.delete(leaf.shape, channel_axis(leaf.shape)).min() >= SMALLEST_IMAGE)
+    return len(leaf.shape) == 3 and min(image_sides(leaf.shape)) >= SMALLEST_IMAGE
 
 
 def same_layout(first: spaces.Space, second: spaces.Space) -> bool:

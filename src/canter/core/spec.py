@@ -1,7 +1,7 @@
 """All that an agent is told about its environment."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from canter.core.errors import EnvError
 from canter.core.experience import Obs
+from canter.core.origins import Origins, centred
 from canter.core.spaces import choices, from_json, label, leaves, lies_within, same_layout, to_json
 
 ActionKind = Literal["discrete", "multi_discrete", "multi_binary", "continuous", "hybrid"]
@@ -36,6 +37,7 @@ class Spec:
     padded: bool = False
     actions_inferred: bool = False  # the action space is the smallest that holds some logged data
     stack_size: int = 1  # frames in an image observation. It only saves memory, so is not stored
+    origins: Origins = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         leaves(self.observation_space, "observation space")
@@ -51,6 +53,10 @@ class Spec:
     def restricted(self, obs: Obs) -> Obs:
         """With the mask that the spaces themselves call for, if they do."""
         return obs
+
+    def centred(self, obs: Obs) -> Obs:
+        """As compiled code is shown it: less the `origins`."""
+        return centred(obs, self.origins) if self.origins else obs
 
     def without_state(self) -> Self:
         return self
@@ -110,6 +116,7 @@ class Spec:
             "bounded": self.bounded,
             "padded": self.padded,
             "actions_inferred": self.actions_inferred,
+            "origins": [[path, origin.tolist()] for path, origin in self.origins.items()],
         }
 
     @classmethod
@@ -121,6 +128,7 @@ class Spec:
             stored["bounded"],
             stored["padded"],
             stored["actions_inferred"],
+            origins={tuple(path): np.array(x, np.float32) for path, x in stored.get("origins", ())},
         )
 
 

@@ -166,7 +166,7 @@ def spec_from_json(stored: dict[str, Any]) -> Spec:
     team = TeamSpec.of(
         {a: (m.observation_space, m.action_space) for a, m in members.items()}, state
     )
-    return replace(team, masked=spec.masked, bounded=spec.bounded)
+    return replace(team, masked=spec.masked, bounded=spec.bounded, origins=spec.origins)
 
 
 def _kinds(members: list[Spec]) -> tuple[tuple[int, ...], list[spaces.Space]]:

@@ -10,6 +10,7 @@ from canter.core.spaces import label
 from canter.data.endings import Endings, settle
 from canter.data.found import Pile
 from canter.data.ordering import arrange
+from canter.data.precision import as_float32, narrowed
 from canter.data.roles import REQUIRED
 from canter.data.transitions import Transitions, chunks
 
@@ -80,8 +81,9 @@ def _array(name: str, given: Any) -> np.ndarray:
     if array.dtype.kind not in "biuf" or array.ndim == 0:
         what = f"values of type {array.dtype}" if array.ndim else f"one {type(given).__name__}"
         raise DataError(f"its {name} must be an array of numbers, not {what}.")
-    with np.errstate(over="ignore"):  # the check for infinities names it
-        return array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
+    if array.dtype.kind != "f" or name == "next_observations":  # which follow the observations
+        return array
+    return narrowed(array) if name == "observations" else as_float32(array)
 
 
 def _numbers(name: str, given: Tree, rows: int | None) -> Tree:
@@ -147,6 +149,8 @@ def _departures(seen: tuple, arrays: dict[str, Any], rows: int) -> tuple[np.ndar
     jumps, piles = np.zeros(rows, bool), map_arrays(lambda _: Pile("next_observations"), seen)
     for part in chunks(rows):
         values, masks = _seen("next_", arrays, part)
+        if _shapes(values) == _shapes(seen[0]):
+            values = map_arrays(_as_precise_as, values, seen[0])
         following = values, None if seen[1] is None else masks
         for own, given in _pairs(seen if masks is not None else (seen[0], None), following):
             ahead = own[part.start + 1 : part.stop + 1]
@@ -160,8 +164,16 @@ def _departures(seen: tuple, arrays: dict[str, Any], rows: int) -> tuple[np.ndar
     return jumps, map_arrays(Pile.array, piles)
 
 
+def _as_precise_as(array: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return as_float32(array) if array.dtype.kind == "f" and other.dtype != np.float64 else array
+
+
+def _shapes(tree: Tree) -> list[tuple]:
+    return [(path, x.shape[1:]) for path, x in arrays_in(tree)]
+
+
 def _pairs(seen: Tree, following: Tree) -> list[tuple[np.ndarray, np.ndarray]]:
-    shapes = [[(path, x.shape[1:]) for path, x in arrays_in(tree)] for tree in (seen, following)]
+    shapes = [_shapes(seen), _shapes(following)]
     if shapes[0] != shapes[1]:
         own, other = ([shape for _, shape in found] for found in shapes)
         raise DataError(f"its observations have the shapes {own}, but the next ones {other}.")

@@ -18,6 +18,7 @@ from canter.data.building import build
 from canter.data.endings import Endings
 from canter.data.formats import minari, own
 from canter.data.found import Found
+from canter.data.precision import as_float32
 from canter.data.roles import role_of
 from canter.data.transitions import ActionScale, Spaces, Transitions
 
@@ -177,8 +178,10 @@ class Dataset:
         return self
 
     def _digest(self) -> str:
-        digest = hashlib.sha256()
-        for _, array in arrays_in(tuple(self._steps)):
+        """Of the observations in float32, so that it does not depend on how they are held."""
+        digest, steps = hashlib.sha256(), self._steps
+        seen = map_arrays(lambda x: as_float32(x) if x.dtype.kind == "f" else x, steps.observations)
+        for _, array in arrays_in(tuple(steps._replace(observations=seen))):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 

@@ -10,6 +10,7 @@ from canter.core.arrays import Tree, arrays_in, map_arrays
 from canter.core.errors import DataError, OptionError
 from canter.core.spaces import assemble, choices, label, leaves, pick, same_layout, to_json
 from canter.core.spec import Spec
+from canter.data.precision import as_float32, narrowed, needs_float64
 from canter.data.transitions import ActionScale, Spaces, Transitions, chunks
 
 MOST_INFERRED_CHOICES = 10_000
@@ -46,7 +47,8 @@ def inferred(data: Transitions, scale: ActionScale | None) -> tuple[Transitions,
             return _discrete(x)
         if x.dtype == np.uint8:
             return spaces.Box(0, 255, x.shape[1:], np.uint8)
-        return spaces.Box(-np.inf, np.inf, x.shape[1:] or (1,))
+        dtype = np.float64 if needs_float64(x) else np.float32
+        return spaces.Box(-np.inf, np.inf, x.shape[1:] or (1,), dtype)
 
     def acted(x: np.ndarray) -> spaces.Space:
         if scale != "unit" and x.dtype.kind != "f" and _are_few(x):
@@ -133,7 +135,8 @@ def _as_leaf(name: str, x: np.ndarray, leaf: Any) -> np.ndarray:
         raise DataError(f"its {name} have the shape {x.shape[1:]}, which does not fit {leaf}.")
     x = x.reshape(len(x), *leaf.shape)
     if leaf.dtype.kind == "f":
-        return x.astype(np.float32, copy=False)
+        precise = leaf.dtype == np.float64 and name.startswith("observations")
+        return narrowed(x) if precise else as_float32(x)
     dtype = leaf.dtype if leaf.dtype.itemsize < 4 else np.int32
     lowest: Any = -np.inf
     highest: Any = np.inf

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from canter.core.errors import DataError
 from canter.core.extras import needs_extra
+from canter.data.precision import needs_float64
 from canter.data.transitions import ActionScale
 
 
@@ -38,15 +39,34 @@ class Pile:
     def __init__(self, name: str):
         self._name, self._bytes = name, bytearray()
         self._first: np.ndarray | None = None
+        self._extremes: np.ndarray | None = None  # of each feature, as it was given
 
     def add(self, part: np.ndarray) -> None:
-        first = self._first = part[:0].copy() if self._first is None else self._first
+        """Floats are held in 32 bits, but for times, and observations that need more."""
+        if self._first is None:
+            narrow = part.dtype == "f8" and self._name != "step"
+            self._first = np.empty((0, *part.shape[1:]), "f4" if narrow else part.dtype)
+        first = self._first
         if part.shape[1:] != first.shape[1:]:
             raise DataError(
                 f"the {self._name} have the shape {first.shape[1:]} at first, and {part.shape[1:]} "
                 "later."
             )
-        self._bytes += part.astype(first.dtype, copy=False).tobytes()
+        if self._name.endswith("observations") and (part.dtype, first.dtype) == ("f8", "f4"):
+            self._widen_if_blurred(part)
+        with np.errstate(over="ignore"):  # the check for infinities names it
+            self._bytes += part.astype(self._first.dtype, copy=False).tobytes()
+
+    def _widen_if_blurred(self, part: np.ndarray) -> None:
+        before = self._extremes
+        rows = part if before is None else np.concatenate([before, part])
+        if len(rows):
+            self._extremes = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
+        if needs_float64(rows):
+            held = self.array().astype(np.float64)
+            if before is not None:  # a feature that was constant so far can be restored
+                held = np.where(before[0] == before[1], before[0], held)
+            self._first, self._bytes = held[:0].copy(), bytearray(held.tobytes())
 
     def array(self) -> np.ndarray:
         if self._first is None:

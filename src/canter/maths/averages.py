@@ -7,6 +7,8 @@ from jaxtyping import Array, Bool, Float
 
 from canter.core.arrays import aligned
 
+TINY = 1e-30  # keeps 0 / 0 away from amounts that may come in any unit
+
 
 def masked_mean(x: Float[Array, "*rows"], keep: Bool[Array, "*rows"] | None) -> Float[Array, ""]:
     if keep is None:
@@ -20,6 +22,14 @@ def standardize(
 ) -> Float[Array, "*rows"]:
     centred = x - masked_mean(x, keep)
     return centred / (jnp.sqrt(masked_mean(centred**2, keep)) + 1e-8)
+
+
+def explained_variance(
+    target: Float[Array, "*rows"], error: Float[Array, "*rows"], keep: Bool[Array, "*rows"] | None
+) -> Float[Array, ""]:
+    """1 for a perfect estimate, and 0 for one that is no better than a constant."""
+    whole, left = (masked_mean((x - masked_mean(x, keep)) ** 2, keep) for x in (target, error))
+    return jnp.where(whole > 0, 1 - left / whole, 0)
 
 
 def inverse_variance_mean(

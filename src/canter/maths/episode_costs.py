@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from canter.core.experience import Totals
+from canter.maths.averages import TINY
 
 Scalar = Float[Array, ""]
 
@@ -40,4 +41,4 @@ def excess(cost: Scalar, aim: Scalar | float, level: Scalar) -> Scalar:
 
     So one rate for a multiplier serves any unit of cost, and a limit of zero too.
     """
-    return (cost - aim) / jnp.maximum(jnp.maximum(aim, jnp.abs(level)), 1e-12)
+    return (cost - aim) / jnp.maximum(jnp.maximum(aim, jnp.abs(level)), TINY)

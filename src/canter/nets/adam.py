@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 Params = TypeVar("Params")
 
@@ -29,7 +29,7 @@ class Adam(NamedTuple):
         self,
         params: Params,
         grads: Params,
-        learning_rate: Float[Array, ""] | float,
+        learning_rate: Any,  # one for all, or a tree like `params`
         max_grad_norm: float | None = None,
         eps: float = 1e-8,
         momentum: float = 0.9,
@@ -37,4 +37,5 @@ class Adam(NamedTuple):
         direction, moments = optax.scale_by_adam(b1=momentum, eps=eps).update(
             shortened(grads, max_grad_norm), optax.ScaleByAdamState(*self)
         )
-        return jax.tree.map(lambda p, d: p - learning_rate * d, params, direction), Adam(*moments)
+        rates = jax.tree.broadcast(learning_rate, params)
+        return jax.tree.map(lambda p, r, d: p - r * d, params, rates, direction), Adam(*moments)

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.core.arrays import Tree
+from canter.core.boxes import LARGE_IMAGE
 from canter.core.spaces import OwnEncoded, Path, channel_axis, choices, is_image, leaves, pick
 from canter.nets.layers import Convolution, LayerNorm, Linear
 from canter.nets.own_encoder import OwnEncoder
@@ -75,7 +76,7 @@ class ImageEncoder(eqx.Module):
         top = float(np.abs([box.low, box.high]).max())
         self.brightest = top if 0 < top < 2**16 else 1.0
         height, width, channels = self.pixel_shape
-        layers, features = NATURE_CNN if min(height, width) >= 36 else SMALL_CNN
+        layers, features = NATURE_CNN if min(height, width) >= LARGE_IMAGE else SMALL_CNN
         *layer_keys, output_key = jax.random.split(key, len(layers) + 1)
         convolutions = []
         for (outputs, size, stride), layer_key in zip(layers, layer_keys, strict=True):

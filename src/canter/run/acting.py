@@ -96,6 +96,7 @@ def decide(
     obs = saute.shown(algo, weights.normalizer.observe(obs), mind.spent)._replace(
         earned=mind.earned
     )
+    algo = algo.in_units(weights.normalizer.units)
     return algo.act(weights.model, memory, obs, key, clock, explore=explore)
 
 
@@ -109,7 +110,7 @@ def blank_obs(spec: Spec, size: int) -> Obs:
         Bounds(side, side) if spec.bounded else None,
         np.ones(rows, bool) if spec.padded or spec.agent_axis else None,
     )
-    return with_some_state(spec, spec.restricted(obs), (size,))
+    return spec.centred(with_some_state(spec, spec.restricted(obs), (size,)))
 
 
 def with_some_state(spec: Spec, obs: Obs, batch: tuple[int, ...]) -> Obs:
@@ -148,7 +149,8 @@ class Actor:
     ) -> tuple[Tree, Obs, Decision]:
         """The actions in the environment's units, `obs` with its bounds, and the decision."""
         obs = self.shown(obs)
-        action, *rest = self._decide(explore, 0, self._numbers, weights, mind, obs, key, tick)
+        seen = self.spec.centred(obs)
+        action, *rest = self._decide(explore, 0, self._numbers, weights, mind, seen, key, tick)
         action = np.asarray(action)
         return self.executed(action, obs), obs, Decision(action, *rest)
 
@@ -167,7 +169,7 @@ class Actor:
         return partial(decide, jax.device_put(numbers_of(self.algo), device))
 
     def value(self, weights: list[Array], mind: Mind, obs: Obs, *, of_cost: bool) -> np.ndarray:
-        obs = self.spec.restricted(obs)
+        obs = self.spec.centred(self.spec.restricted(obs))
         return np.asarray(self._value(of_cost, self._numbers, weights, mind, obs))
 
     def _traced_decide(
@@ -191,15 +193,19 @@ class Actor:
         algo, weights = with_numbers(self.algo, numbers), self.packing.unpack(blocks)
         memory, normalizer = recall(algo, weights.model, mind), weights.normalizer
         obs = saute.shown(algo, normalizer.observe(obs), mind.spent)._replace(earned=mind.earned)
+        algo = algo.in_units(normalizer.units)
         if of_cost:
             return algo.cost_value(weights.model, memory, obs) * normalizer.cost_scale
         return algo.value(weights.model, memory, obs) * normalizer.reward_scale
 
 
 def new_weights(algo: Algorithm, spec: Spec, key: KeyData) -> Weights:
-    zero, shown = jnp.zeros(2, jnp.int32), spec
-    if algo.encoder is not None:
-        shown = replace(spec, observation_space=OwnEncoded(spec.observation_space, algo.encoder))
+    zero, seen = jnp.zeros(2, jnp.int32), algo.box_reading.as_seen(spec.observation_space)
+    shown = replace(
+        spec, observation_space=seen if algo.encoder is None else OwnEncoded(seen, algo.encoder)
+    )
+    if isinstance(shown, TeamSpec) and shown.state_space is not None:
+        shown = replace(shown, state_space=algo.box_reading.as_seen(shown.state_space))
     model = algo.build(saute.widened(algo, shown), derive(key, 0))
     return Weights(model, Normalizer.empty(algo, spec), zero, zero)
 

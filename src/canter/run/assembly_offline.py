@@ -7,7 +7,10 @@ import numpy as np
 
 from canter.algos.registry import check_fit
 from canter.core.agent import Algorithm
+from canter.core.arrays import map_arrays
 from canter.core.errors import DataError
+from canter.core.experience import Obs
+from canter.core.origins import Origins, origins_of
 from canter.core.spec import Spec
 from canter.data.dataset import Dataset
 from canter.data.statistics import held_out
@@ -36,6 +39,7 @@ class OfflineAssembly(Assembly):
         source: Source | None,
         bounds: Any,
         backend: str,
+        origins: Origins | None,
     ):
         check_backend_name(backend)
         digest = dataset._digest()
@@ -43,12 +47,17 @@ class OfflineAssembly(Assembly):
             check_fit(algo, source.spec)
             dataset = dataset._fitted(source.spec.observation_space, source.spec.action_space)
         data = dataset._steps
+        if origins is None:
+            first = Obs(map_arrays(lambda x: x[:1], data.observations))
+            is_standardized = algo.box_reading.is_standardized
+            origins = origins_of(first, dataset.observation_space, None, is_standardized)
         spec = Spec(
             dataset.observation_space,
             dataset.action_space,
             masked=data.masks is not None,
             bounded=bounds is not None,
             actions_inferred=dataset._spaces.actions_inferred,
+            origins=origins,
         )
         check_fit(algo, spec)
         if (

@@ -10,6 +10,7 @@ from canter.algos.registry import check_fit
 from canter.core.agent import AllLogged, Online
 from canter.core.errors import OptionError
 from canter.core.options import LARGEST_COUNT
+from canter.core.origins import Origins
 from canter.data.dataset import Dataset
 from canter.envs.bounds import BoundsRule
 from canter.envs.jax_team_copies import jax_copies
@@ -42,6 +43,7 @@ class OnlineAssembly(Assembly):
         backend: str,
         ray_address: str | None,
         steps_done: int,
+        origins: Origins | None,
     ):
         _check_data(algo, dataset)
         rule, self.backend, self.notes = settle_backend(algo, settings, source, bounds, backend)
@@ -51,11 +53,11 @@ class OnlineAssembly(Assembly):
             copies = jax_copies(source.jax_env, spec)
             if algo.cost_limit is not None and not copies.reports_cost:
                 limits.refuse_without_cost("the environment")
-            spec = replace(spec, masked=copies.masked)
+            spec = replace(spec, masked=copies.masked, origins=origins or {})
         else:
             seed = derived_seed(settings.seed, Stream.ENVIRONMENT, steps_done)
             self._hosting = Hosting(algo, settings, devices, source, self.backend, ray_address)
-            spec = self._hosting.start(spec, rule, seed)
+            spec = self._hosting.start(spec, rule, seed, origins)
         data = None if dataset is None else demonstrations(dataset, algo, spec)
         self.notes += [] if data is None else [data.summary]
         if data is not None and isinstance(rule, BoundsRule):

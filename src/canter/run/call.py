@@ -82,8 +82,9 @@ class Call:
         algo, settings, preset, env, eval_env, source, start = resolved
         dataset = launch.open_data(self.data, self.data_kwargs)
         stack.enter_context(global_generators(derived_seed(settings.seed, Stream.ENVIRONMENT)))
+        origins = None if start is None else start._actor.spec.origins
         assembly = launch.assemble(
-            stack, algo, settings, source, dataset, self.bounds, self.backend, ray_address
+            stack, algo, settings, source, dataset, self.bounds, self.backend, ray_address, origins
         )
         carried = {} if start is None else transfer.carried_over(start, assembly.learner)
         evaluator = launch.make_evaluator(stack, assembly, source, eval_env, settings)

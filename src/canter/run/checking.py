@@ -20,10 +20,11 @@ from canter.envs.source import Source
 from canter.envs.team_actions import AnyRule, bounds_rule
 from canter.run import presets
 from canter.run.random_play import Play, play_at_random
+from canter.run.recommending import command, first_choice
 
 Spread = dict[str, float]  # its "min", "mean" and "max"
 
-LARGE_OBSERVATION, LARGE_REWARD = 100, 1000
+SLOW = 1000  # steps a second, below which the steps cost more than learning from replay does
 _SORTS = {
     "online": "Online",
     "cost_limit": "With a cost limit",
@@ -53,6 +54,7 @@ class Check:
         checked: Whether Gymnasium's checker ran, which it does for one Python environment.
         warnings: What that checker found, and what else may hinder learning.
         algorithms: Those that fit, under `online`, `cost_limit`, `data` and `data_and_cost_limit`.
+        command: The one to try first.
     """
 
     env: str
@@ -73,6 +75,7 @@ class Check:
     checked: bool
     warnings: list[str]
     algorithms: dict[str, list[str]]
+    command: str
 
     def __str__(self) -> str:
         def spread(found: Spread | None) -> str | None:
@@ -102,7 +105,17 @@ class Check:
         warned = (textwrap.fill(text, 96, subsequent_indent="  ") for text in self.warnings)
         lines = [f"{self.env}, over {self.steps:,} random steps", *_aligned(rows)]
         lines += ["", "Warnings:" if self.warnings else "No warnings.", *(f"- {w}" for w in warned)]
-        return "\n".join([*lines, "", "Algorithms that fit:", *_aligned(fits)])
+        return "\n".join(
+            [
+                *lines,
+                "",
+                "Algorithms that fit:",
+                *_aligned(fits),
+                "",
+                "Try first:",
+                f"  {self.command}",
+            ]
+        )
 
 
 def _aligned(rows: dict[str, Any]) -> Iterator[str]:
@@ -126,7 +139,7 @@ def check(
     Play ends after `steps`, or after 20 seconds. The other arguments are as for `train`.
     """
     request = _Request(steps=steps, seed=seed)
-    preprocess = preprocess or presets.preprocessing("auto", env, env_kwargs)
+    asked, preprocess = preprocess, preprocess or presets.preprocessing("auto", env, env_kwargs)
     with Source(env, env_kwargs, preprocess) as source, global_generators(request.seed):
         spec, rule = source.spec, bounds_rule(bounds, source.spec)
         pool = source.pool(source.fixed_size or 1)
@@ -136,15 +149,26 @@ def check(
     returns, costs, lengths, terminated = (
         zip(*play.episodes, strict=True) if play.episodes else [()] * 4
     )
+    speed = float(1 / np.mean(play.seconds[1:] or play.seconds))  # the first step compiles
+    fitting = _fitting(replace(spec, masked=bool(play.legal)), bool(play.costs))
+    backend = _backend(source, rule)
+    algo, options = first_choice(
+        fitting, is_slow=speed < SLOW and backend == "host", is_sparse=_is_sparse(play)
+    )
+    if algo in fitting["cost_limit"]:  # half of what random play spends is only a place to start
+        options = {
+            "cost_limit": float(f"{np.mean(costs or [np.sum(play.costs)]) / 2:.2g}")
+        } | options
+    given = {"env_kwargs": env_kwargs, "preprocess": asked, "bounds": bounds}
     return Check(
         env=name_of(env),
         observation_space=_shown(spec, "observation_space"),
         action_space=_shown(spec, "action_space"),
-        backend=_backend(source, rule),
+        backend=backend,
         steps=len(play.rewards),
         episodes=len(returns),
         terminated=sum(terminated),
-        steps_per_second=float(1 / np.mean(play.seconds[1:] or play.seconds)),  # the first compiles
+        steps_per_second=speed,
         legal_share=float(np.mean(play.legal)) if play.legal else None,
         observations=play.ranges,
         reward=_spread(play.rewards),
@@ -154,7 +178,8 @@ def check(
         lengths=_spread(lengths),
         checked=checked,
         warnings=[*(f"Gymnasium: {text}" for text in found), *_hindrances(play, source)],
-        algorithms=_fitting(replace(spec, masked=bool(play.legal)), bool(play.costs)),
+        algorithms=fitting,
+        command=command(algo, env, given, options),
     )
 
 
@@ -175,24 +200,21 @@ def _spread(values: Any) -> Spread | None:
     return {f.__name__: float(f(values)) for f in (np.min, np.mean, np.max)} if values else None
 
 
+def _is_sparse(play: Play) -> bool:
+    return min(play.rewards) == max(play.rewards) and len({x[0] for x in play.episodes}) < 2
+
+
 def _hindrances(play: Play, source: Source) -> Iterator[str]:
     for name in sorted(play.outside):
         yield f"The {name} passed the limits of its Box."
     for name, (lowest, highest) in play.ranges.items():
         if lowest == highest:
             yield f"The {name} never changed."
-        elif max(-lowest, highest) > LARGE_OBSERVATION and name not in play.images:
-            yield (
-                f"The {name} reaches {max(lowest, highest, key=abs):.4g}. Networks learn best near "
-                "1: set norm_obs=True, which ppo does by default."
-            )
-    if min(play.rewards) == max(play.rewards) and len({x[0] for x in play.episodes}) < 2:
+    if _is_sparse(play):
         yield (
             f"Every reward was {play.rewards[0]:.4g}, so random play finds nothing to learn from. "
             "Try noise_correlation=0.95, demonstrations or a denser reward."
         )
-    if max(map(abs, play.rewards)) > LARGE_REWARD:
-        yield "Rewards are large: set norm_reward=True, which ppo does by default."
     if not play.episodes and not source.has_time_limit:
         yield "No episode ended, and no time limit is declared. Returns are logged at episode ends."
 

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from canter.core.files import read_arrays, read_header, reading, write_arrays
+from canter.core.files import read_header, reading, write_arrays
 from canter.core.spec import Spec
 from canter.core.team import spec_from_json
 from canter.run.backend import Backend
 from canter.run.config import Config
 from canter.run.learner import LearnerState
+from canter.run.migration.format_1 import read_upgraded
 from canter.run.storage import filled, named
 
 KIND = "checkpoint"
@@ -78,7 +79,7 @@ def read_notes(path: Path) -> Notes:
 
 def restore(path: Path, state_like: LearnerState, environments: Any) -> tuple[LearnerState, Any]:
     """`environments` lends its structure, and the kind of any random keys in it."""
-    arrays, like = read_arrays(path, KIND), _tree(state_like, _without_keys(environments))
+    arrays, like = read_upgraded(path, KIND), _tree(state_like, _without_keys(environments))
     for name, wanted in named(like).items():
         if name.startswith("tally.") and name not in arrays:  # a metric newer than the file
             arrays[name] = np.zeros(wanted.shape, wanted.dtype)

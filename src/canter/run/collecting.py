@@ -89,7 +89,7 @@ class LocalCollector(Collector):
         for self.tick, tick in enumerate(self._ticks):  # noqa: B020
             if stopping():
                 return False
-            obs = actor.shown(self._obs)
+            obs = spec.centred(actor.shown(self._obs))
             action, memory, extras = self._decide(weights, self._mind, obs, key, tick)
             action = np.asarray(action)
             outcome = self._pool.step(actor.executed(action, obs))
@@ -99,7 +99,7 @@ class LocalCollector(Collector):
                 cost = self._no_cost
             else:
                 self.reports_cost = True
-            last, next_obs = outcome.last, spec.restricted(next_obs)
+            last, next_obs = outcome.last, spec.centred(spec.restricted(next_obs))
             if spec.padded and obs.alive is not None:  # nothing flows into or out of a filler
                 terminated, last = terminated | ~obs.alive, last | ~obs.alive
             mind = self._mind.told(reward, cost)

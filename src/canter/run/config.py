@@ -24,6 +24,7 @@ from canter.core.options import (
 )
 from canter.envs.source import Source
 from canter.run import presets
+from canter.run.migration import OLD_PRESET, format_1
 from canter.run.origin import Origin, algorithm_class, encoder_class
 
 USUAL_VALIDATION = 0.1
@@ -130,6 +131,8 @@ class Config:
             if k not in {*own, *Origin._fields, "format", "versions"}
         }
         options, settings = _split(rest | ({} if encoder is None else {"encoder": encoder}))
+        if stored["format"] == 1:
+            options = format_1.upgraded_options(stored["algo"], options, algorithm.model_fields)
         return cls(algorithm(**options), Settings(**settings), Origin.from_json(stored), **own)
 
 
@@ -162,15 +165,21 @@ def resolve(
 ) -> tuple[Algorithm, Settings, str]:
     """The options in force, and the name of the preset that they started from."""
     name = algorithm.about.name if REGISTRY.get(algorithm.about.name) is algorithm else None
+    is_old, preset = str(preset).startswith(OLD_PRESET), str(preset).removeprefix(OLD_PRESET)
+    files = format_1.old_presets if is_old else presets.shipped
     if source is not None and source.preprocess == "atari" and preset in ("auto", "atari"):
         known = algorithm.model_fields | Settings.model_fields
-        preset, start = "atari", presets.for_atari(name, known)
+        preset, start = "atari", presets.for_atari(name, known, files)
     else:
-        preset, start = presets.choose(preset, name, source.id if source else None, bounded=bounded)
+        env_id = source.id if source else None
+        preset, start = presets.choose(preset, name, env_id, bounded=bounded, files=files)
     if source is not None and issubclass(algorithm, Online):
         if source.fixed_size is not None:
             start["n_envs"] = source.fixed_size
         elif given.get("train_freq") == "episode":
             start["n_envs"] = 1
     options, settings = _split(start | given)
+    if is_old:
+        options = format_1.old_defaults(name, algorithm) | options
+        options = format_1.upgraded_options(name or "", options, algorithm.model_fields)
     return algorithm(**options), Settings(**settings), preset

@@ -27,8 +27,8 @@ class Episodes(NamedTuple):
 
     def through(
         self, rollout: Step, learned_reward: Array, gamma: float
-    ) -> tuple["Episodes", Float[Array, "4"], Float[Array, "time copies *agents 2"]]:
-        """Also the summed totals and count of the episodes that ended, and each `discounted`."""
+    ) -> tuple["Episodes", Float[Array, "4"], "Episodes"]:
+        """Also the summed totals and count of the episodes that ended, and each step's sums."""
         real = happened(rollout)
         reward, cost = (x.reshape(*real.shape, -1).mean(-1) for x in (rollout.reward, rollout.cost))
         gains = jnp.stack([reward, cost, real.astype(jnp.float32)], axis=-1)
@@ -42,4 +42,11 @@ class Episodes(NamedTuple):
         after, running = jax.lax.scan(advance, self, (gains, signals, rollout.last))
         counted = jnp.pad(running.totals, ((0, 0), (0, 0), (0, 1)), constant_values=1)
         ended = jnp.where((rollout.last & real)[..., None], counted, 0).sum((0, 1))
-        return after, ended, running.discounted
+        return after, ended, running
+
+    def whole_returns(self, rollout: Step, gamma: float) -> Float[Array, "time copies *agents"]:
+        """Discounted. A critic bootstraps at a time limit, so the episode is taken to go on."""
+        so_far = self.discounted[..., 0]
+        covered = 1 - gamma ** aligned(self.totals[..., 2], so_far)
+        goes_on = rollout.truncated & ~rollout.terminated & (covered > 0)
+        return so_far / jnp.where(goes_on, covered, 1)

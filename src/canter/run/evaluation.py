@@ -4,7 +4,7 @@ import copy
 import itertools
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from canter.core.agent import Decision
 from canter.core.arrays import Tree
 from canter.core.errors import EnvError, OptionError
 from canter.core.experience import Obs
@@ -20,6 +21,7 @@ from canter.core.options import Natural, Options, Whole
 from canter.core.team import Agent, TeamSpec
 from canter.envs.frames import shown_check
 from canter.envs.pool import Outcome, global_generators
+from canter.envs.probe import random_action
 from canter.envs.source import Source
 from canter.run.collecting import check_outcome
 from canter.run.policy import Policy
@@ -122,9 +124,11 @@ def evaluator_for(
 class Move(NamedTuple):
     """One step of the copies that are still playing."""
 
+    tick: int  # steps before it in these episodes
     episodes: np.ndarray  # the number of each copy's episode
     playing: np.ndarray
     obs: Obs
+    chosen: np.ndarray  # as the agent gave them: indices, or points of the unit box
     actions: Tree  # in the environment's units
     outcome: Outcome
 
@@ -147,7 +151,7 @@ class Evaluator:
         """A video is complete once the source is closed."""
         self.pool, self.spec = source.evaluation_pool(1 if video else episodes), source.spec
         self._film = source.enter_context(filming(video, source, self.pool)) if video else _nothing
-        self._episodes, self._seed = episodes, seed
+        self.episodes, self._seed = episodes, seed
         self._check_obs = shown_check(source.spec)
         self._announce_cut = max_episode_steps is None and not source.has_time_limit
         self._limit = DEFAULT_EPISODE_STEPS if self._announce_cut else max_episode_steps
@@ -159,9 +163,12 @@ class Evaluator:
         return other
 
     def __call__(self, policy: Policy) -> Evaluation:
-        returns, costs = np.zeros((2, self._episodes, *self.spec.agent_axis))
-        lengths, reports_cost = np.zeros(self._episodes, int), False
-        for episodes, playing, _, _, outcome in self.moves(policy):
+        return self.summed(self.moves(policy))
+
+    def summed(self, moves: Iterable[Move]) -> Evaluation:
+        returns, costs = np.zeros((2, self.episodes, *self.spec.agent_axis))
+        lengths, reports_cost = np.zeros(self.episodes, int), False
+        for _, episodes, playing, *_, outcome in moves:
             returns[episodes[playing]] += outcome.reward[playing]
             lengths[episodes[playing]] += 1
             if outcome.cost is not None:
@@ -172,12 +179,18 @@ class Evaluator:
         by_agent = dict(zip(self.spec.members, returns.T, strict=True))
         return Evaluation(returns.mean(1), costs.mean(1), lengths, reports_cost, by_agent)
 
-    def moves(self, policy: Policy, *, explore: bool = False) -> Iterator[Move]:
+    def moves(
+        self, policy: Policy, *, explore: bool = False, at_random: bool = False
+    ) -> Iterator[Move]:
+        """With `at_random`, the policy only lends its bounds to legal random actions."""
+        luck = np.random.default_rng(self._seed) if at_random else None
         with global_generators(self._seed):
-            for first in range(0, self._episodes, self.pool.size):
-                yield from self._round(policy, first, explore)
+            for first in range(0, self.episodes, self.pool.size):
+                yield from self._round(policy, first, explore, luck)
 
-    def _round(self, policy: Policy, first: int, explore: bool) -> Iterator[Move]:
+    def _round(
+        self, policy: Policy, first: int, explore: bool, luck: np.random.Generator | None
+    ) -> Iterator[Move]:
         actor, size = policy._actor, self.pool.size
         obs, mind = self.pool.reset(self._seed + first), actor.new_mind(size)
         self._check_obs(obs)
@@ -186,7 +199,7 @@ class Evaluator:
                 "The policy was trained with action masks, but the environment has none."
             )
         episodes, everyone = first + np.arange(size), np.ones(size, bool)
-        playing, key = episodes < self._episodes, key_data(self._seed + first, Stream.POLICY)
+        playing, key = episodes < self.episodes, key_data(self._seed + first, Stream.POLICY)
         for tick in itertools.count():
             self._film()
             if not playing.any():
@@ -195,12 +208,16 @@ class Evaluator:
                 return self._note_cut()
             if obs.alive is None:  # one form of observation, and so one compilation
                 obs = obs._replace(alive=everyone)
-            actions, _, decision = actor.act(
-                policy._blocks, mind, obs, key, np.uint32(tick), explore=explore
-            )
+            if luck is None:
+                actions, _, decision = actor.act(
+                    policy._blocks, mind, obs, key, np.uint32(tick), explore=explore
+                )
+            else:
+                decision = Decision(random_action(actor.spec, obs, luck), mind.memory)
+                actions = actor.executed(decision.action, actor.shown(obs))
             outcome = self.pool.step(actions, playing)
             check_outcome(outcome, self._check_obs)
-            yield Move(episodes, playing, obs, actions, outcome)
+            yield Move(tick, episodes, playing, obs, decision.action, actions, outcome)
             playing = playing & ~outcome.last
             obs, mind = outcome.obs, mind.told(outcome.reward, outcome.cost)
             mind = mind.after(decision.memory, ~everyone)

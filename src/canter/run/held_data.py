@@ -72,7 +72,7 @@ class HeldData(NamedTuple):
             obs = jax.tree.map(
                 lambda wanted, x: wanted and moments(x, data.at[rows]),
                 like.obs,
-                data.observations,
+                self.store.observations.value,
                 is_leaf=is_part,
             )
         found = Normalizer(obs, of_sums(like.returns, rewards), of_sums(like.costs, data.costs))
@@ -111,7 +111,7 @@ def store_of(data: Transitions, algo: Algorithm, spec: Spec, training: np.ndarra
             )
     observations, actions = _in_the_agents_form(data, spec)
     return Store(
-        observations,
+        spec.centred(observations),
         data.at,
         data.next_at,
         actions,

@@ -3,8 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from canter.core.agent import Online
 from canter.core.errors import OptionError
+from canter.core.experience import Obs
+from canter.core.origins import Origins, origins_of
 from canter.core.spec import Spec
 from canter.envs.frames import shown_check
 from canter.envs.pool import Pool, seed_global_generators
@@ -36,7 +40,7 @@ class Hosting:
         self._algo, self._settings, self._devices, self._source = algo, settings, devices, source
         self._backend, self._ray_address = backend, ray_address
 
-    def start(self, spec: Spec, rule: AnyRule | None, seed: int) -> Spec:
+    def start(self, spec: Spec, rule: AnyRule | None, seed: int, origins: Origins | None) -> Spec:
         """Make this process's copies. Gives `spec` with what only their first reset shows."""
         if self._settings.collectors:
             self._recipe = self._source.recipe(spec, "collectors", self._settings.worker_timeout)
@@ -56,7 +60,17 @@ class Hosting:
                 cluster.connected(self._ray_address, "Remote collection")
             )
         fillers = obs.alive is not None and not spec.agent_axis
-        return replace(spec, masked=obs.mask is not None, padded=fillers)
+        origins = self._first_origins(spec, obs) if origins is None else origins
+        return replace(spec, masked=obs.mask is not None, padded=fillers, origins=origins)
+
+    def _first_origins(self, spec: Spec, obs: Obs) -> Origins:
+        """Where processes share the run, all take those of the first."""
+        shown = spec.observation_space, getattr(spec, "state_space", None)
+        own = origins_of(obs, *shown, self._algo.box_reading.is_standardized)
+        if self._devices.processes == 1 or not own:
+            return own
+        gathered = self._devices.from_all(list(own.values()))
+        return {path: np.asarray(x[0]) for path, x in zip(own, gathered, strict=True)}
 
     def collector(self, learner: Learner, actor: Actor, device: Any) -> Collector:
         if self._settings.collectors:

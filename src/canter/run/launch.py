@@ -11,6 +11,7 @@ from canter.core.agent import Algorithm, Online
 from canter.core.errors import OptionError
 from canter.core.files import as_path
 from canter.core.options import refuse_unknown
+from canter.core.origins import Origins
 from canter.data.dataset import Dataset
 from canter.data.loading import load_dataset
 from canter.envs.probe import reports_cost
@@ -77,8 +78,10 @@ def assemble(
     bounds: Any,
     backend: str,
     ray_address: str | None,
+    origins: Origins | None,
     steps_done: int = 0,
 ) -> Assembly:
+    """`origins` are those of the weights that the run goes on from, if there are any."""
     limits.check_given(algo)
     if ray_address is not None and not settings.collectors:
         raise OptionError("ray_address says where collectors run. Set collectors to 1 or more.")
@@ -88,11 +91,10 @@ def assemble(
         stack.enter_context(debugging())
     if isinstance(algo, Online):
         assert source is not None
-        return OnlineAssembly(
-            algo, settings, devices, source, dataset, bounds, backend, ray_address, steps_done
-        )
+        where = backend, ray_address, steps_done
+        return OnlineAssembly(algo, settings, devices, source, dataset, bounds, *where, origins)
     assert dataset is not None
-    return OfflineAssembly(algo, settings, devices, dataset, source, bounds, backend)
+    return OfflineAssembly(algo, settings, devices, dataset, source, bounds, backend, origins)
 
 
 def make_evaluator(

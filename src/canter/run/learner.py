@@ -25,6 +25,7 @@ from canter.core.errors import OptionError
 from canter.core.experience import Step
 from canter.core.schedule import Clock, Schedule
 from canter.core.spec import Spec
+from canter.core.units import Units
 from canter.data.frames import image_layouts
 from canter.data.replay import Replay, ReplayState
 from canter.data.store import Store
@@ -37,7 +38,7 @@ from canter.run.episodes import Episodes, happened
 from canter.run.normalizer import Normalizer
 from canter.run.numbers import numbers_of, with_numbers
 from canter.run.runtime import KeyData, derive
-from canter.run.supply import Supply, learned_reward
+from canter.run.supply import Supply, clipped_reward, learned_reward
 from canter.run.tally import PhaseTally, Tally
 from canter.run.threads import typical_product
 
@@ -103,7 +104,7 @@ class Learner:
 
     def init(self, weights: Weights, key: KeyData) -> LearnerState:
         return LearnerState(
-            agent=self.algo.init(weights.model),
+            agent=self.algo.in_units(weights.normalizer.units).init(weights.model),
             normalizer=weights.normalizer,
             replay=self.replay.empty(self.rollout_like) if self.replay else None,
             steps=counter.of(0),
@@ -136,12 +137,16 @@ class Learner:
         assert state.episodes is not None
         algo = with_numbers(self.algo, numbers)
         collected = happened(rollout).sum() if self.spec.padded else self.steps_per_iteration
-        reward = learned_reward(algo, rollout)
-        episodes, ended, discounted = state.episodes.through(rollout, reward, algo.gamma)
+        alive = rollout.obs.alive
+        normalizer = state.normalizer.after_rewards(clipped_reward(algo, rollout), alive)
+        reward = learned_reward(algo, normalizer, rollout)
+        episodes, ended, sums = state.episodes.through(rollout, reward, algo.gamma)
+        returns = sums.whole_returns(rollout, algo.gamma)
+        normalizer = normalizer.after_earning(sums.discounted, returns, alive)
         if self.replay and state.replay:
             state = state._replace(replay=self.replay.add(state.replay, rollout))
         state = state._replace(
-            normalizer=state.normalizer.after_earning(discounted, rollout.obs.alive),
+            normalizer=normalizer,
             episodes=episodes,
             tally=state.tally._replace(episodes=state.tally.episodes + ended),
         )
@@ -171,7 +176,7 @@ class Learner:
         self, index: int, phase: Phase, numbers: Array, state: LearnerState, supply: Supply, n: Any
     ) -> LearnerState:
         phase_key, steps = derive(state.key, 1 + index), counter.as_float(state.steps)
-        algo = with_numbers(self.algo, numbers)
+        algo, units = with_numbers(self.algo, numbers), state.normalizer.units
         request = phase.data if isinstance(phase.data, Replayed) else None
 
         def once(repeat: Any, carried: tuple) -> tuple:
@@ -180,7 +185,8 @@ class Learner:
             clock = Clock(steps, counter.as_float(updates))
             offer = supply._replace(stored=state.replay and state.replay.ranked(ranking))
             drawn, batch = offer.serve(phase, algo, state.normalizer, data_key, clock)
-            update = self.update(index, numbers, agent, split_over_devices(batch, 1), key, clock)
+            batch = split_over_devices(batch, 1)
+            update = self.update(index, numbers, units, agent, batch, key, clock)
             agent, metrics, priorities = whole_on_each_device(update)
             if request and request.priorities and priorities is not None:
                 ranking = ranking.updated(request, drawn, priorities)
@@ -200,9 +206,10 @@ class Learner:
             tally=state.tally._replace(phases=state.tally.phases | {phase.name: tally}),
         )
 
-    def _traced_update(self, index: int, numbers: Array, *arguments: Any) -> Update:
+    def _traced_update(self, index: int, numbers: Array, units: Units, *arguments: Any) -> Update:
         with in_bfloat16() if self.algo.precision == "bfloat16" else nullcontext():
-            return with_numbers(self.algo, numbers).phases()[index].update(*arguments)
+            algo = with_numbers(self.algo, numbers).in_units(units)
+            return algo.phases()[index].update(*arguments)
 
     def _traced_cut(self, state: LearnerState, copies: Bool[Array, " copies"]) -> LearnerState:
         """For when the episodes that these copies were playing are lost."""
@@ -231,7 +238,8 @@ class Learner:
         clock, tallies, batches = Clock(jnp.zeros(()), jnp.zeros(())), {}, []
         for index, phase in enumerate(self.algo.phases()):
             _, batch = supply.serve(phase, self.algo, weights.normalizer, key, clock)
-            metrics = self.update(index, self.numbers, agent, batch, key, clock).metrics
+            units = weights.normalizer.units
+            metrics = self.update(index, self.numbers, units, agent, batch, key, clock).metrics
             tallies[phase.name] = PhaseTally(jnp.zeros(()), metrics)
             batches.append(batch)
         return tallies, batches

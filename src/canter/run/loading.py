@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from canter.core.errors import OptionError, StorageError
-from canter.core.files import as_path, read_arrays, read_header, reading
+from canter.core.files import as_path, read_header, reading
 from canter.core.names import name_of, take_again
 from canter.core.options import refuse_unknown
 from canter.core.team import spec_from_json
 from canter.envs.team_actions import bounds_rule
 from canter.run.acting import Actor, weights_like
 from canter.run.folder import BEST, CONFIG, LATEST, read_config
+from canter.run.migration import format_1
 from canter.run.origin import Origin, encoder_again
 from canter.run.policy import KIND, Policy
 from canter.run.storage import filled
@@ -50,13 +51,16 @@ def load(
     if acting_options and not algorithm.acting_options:
         raise OptionError(f"A loaded {origin.algo} policy takes no {next(iter(acting_options))!r}.")
     refuse_unknown(acting_options, algorithm.acting_options, f"A loaded {origin.algo} policy")
+    if header["format"] == 1:
+        with reading(file, KIND):
+            options = format_1.upgraded_options(origin.algo, options, algorithm.model_fields)
     configured = algorithm(**options | acting_options)
     for name in acting_options:
         schedule = getattr(configured, name)
         if getattr(schedule, "kind", "constant") != "constant" and schedule.decay is None:
             raise OptionError(f"The schedule for {name} needs a decay, as no run is planned.")
     like = weights_like(configured, spec)
-    weights = filled(like, read_arrays(file, KIND), file)
+    weights = filled(like, format_1.read_upgraded(file, KIND), file)
     return policy_of(Actor(configured, spec, rule, like), weights, origin)
 
 

@@ -1,19 +1,23 @@
 """The one loop. It advances a backend, and at set step counts logs, evaluates and saves."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from canter.core.agent import Online
 from canter.core.errors import NumericalError
 from canter.core.files import read_header, write_text
 from canter.core.schedule import Clock
 from canter.run import checkpoint, counter, folder, limits, policy
 from canter.run.acting import Actor
+from canter.run.assessment import assess
 from canter.run.backend import Backend
 from canter.run.config import Config
+from canter.run.diagnosis import TrainingWarning, diagnose
 from canter.run.evaluation import Evaluator
 from canter.run.metrics import MetricsLog, Row
 from canter.run.policy import Policy
@@ -77,6 +81,9 @@ class Loop:
         self.run._detach()
         if not self.run.interrupted:
             self.run.within_limit = limits.judge(self._config.algo.cost_limit, self.run.metrics)
+            self.run.warnings = diagnose(self.run.config, self.run.metrics)
+            for text in self.run.warnings:
+                warnings.warn(text, TrainingWarning, stacklevel=4)
 
     def _train(self, signalled: Callable[[], bool]) -> Iterator[None]:
         settings, backend = self._settings, self._backend
@@ -130,15 +137,17 @@ class Loop:
     def _evaluate(self) -> Row:
         if self._evaluator is None:
             return {}
-        result = self._evaluator(self._policy())
-        score, limit = float(result.returns.mean()), self._config.algo.cost_limit
-        allowed = limit is None or result.costs.mean() <= limit
+        # Only an environment that has had random actions from this run is given more of them.
+        from_scratch = isinstance(self._config.algo, Online) and self._config.init is None
+        is_last = self.run.steps >= self._settings.steps
+        row = assess(self._evaluator, self._policy(), against_random=from_scratch and is_last)
+        score, limit = row["eval/return"], self._config.algo.cost_limit
+        allowed = limit is None or row.get("eval/cost", 0) <= limit
         # Of two equal scores the later is kept, having had more training.
         if self._path is not None and allowed and score >= self._best:
             self._policy()._write(self._path / folder.BEST, score)
             self._best = score
-        row = {"eval/return": score, "eval/length": float(result.lengths.mean())}
-        return row | {"eval/cost": float(result.costs.mean())} if result.reports_cost else row
+        return row
 
     def _save(self) -> None:
         if self._path is None or self._saved_steps == self._backend.steps:

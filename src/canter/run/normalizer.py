@@ -1,4 +1,8 @@
-"""Observation and reward normalisation. Stores hold raw values; a batch is scaled as it is used."""
+"""Observation and reward normalisation. Stores hold raw values; a batch is scaled as it is used.
+
+No constant here has a unit: an ε under a root, or statistics that start at 1, would make what is
+learned depend on the units of the task.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,15 +10,15 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from gymnasium import spaces
 from jaxtyping import Array, Float
 
-from canter.core.agent import Algorithm
+from canter.core.agent import Algorithm, Online
 from canter.core.arrays import Tree
 from canter.core.experience import Obs, Step
-from canter.core.spaces import is_image, map_leaves
+from canter.core.spaces import map_leaves
 from canter.core.spec import Spec
 from canter.core.team import TeamSpec
+from canter.core.units import Units
 from canter.maths.averages import Moments
 
 LARGEST_STANDARD_SCORE = 10.0
@@ -25,12 +29,13 @@ class Normalizer(NamedTuple):
     returns: Moments | None
     costs: Moments | None  # scaled apart from rewards, so that a multiplier has no unit
     world: Tree = None  # as `obs`, for a team's global state
+    return_range: Float[Array, "2"] | None = None  # the lowest and highest discounted return seen
+    rewards: Moments | None = None  # of single steps, for Saute's penalty
 
     @classmethod
     def empty(cls, algo: Algorithm, spec: Spec) -> Self:
         def moments(leaf: Any) -> Moments | None:
-            is_vector = isinstance(leaf, spaces.Box) and not is_image(leaf)
-            return Moments.empty(leaf.shape) if algo.norm_obs and is_vector else None
+            return _unmeasured(leaf.shape) if algo.box_reading.is_standardized(leaf) else None
 
         obs, world = map_leaves(moments, spec.observation_space), None
         if isinstance(spec, TeamSpec) and spec.state_space is not None:
@@ -38,9 +43,11 @@ class Normalizer(NamedTuple):
         if isinstance(spec, TeamSpec) and spec.kinds is not None:
             # By agent, or the parts that an agent leaves blank would count as observed.
             obs = jax.tree.map(lambda x: jnp.broadcast_to(x, (*spec.agent_axis, *x.shape)), obs)
-        returns = Moments.empty() if algo.norm_reward else None
+        returns = _unmeasured() if algo.norm_reward else None
         costs = returns if "cost" in algo.about.needs else None
-        return cls(obs, returns, costs, world)
+        return_range = jnp.zeros(2) if algo.needs_return_range else None
+        penalized = isinstance(algo, Online) and algo.saute and algo.saute_penalty is None
+        return cls(obs, returns, costs, world, return_range, _unmeasured() if penalized else None)
 
     @property
     def reward_scale(self) -> Float[Array, ""] | float:
@@ -50,11 +57,25 @@ class Normalizer(NamedTuple):
     def cost_scale(self) -> Float[Array, ""] | float:
         return _deviation(self.costs)
 
+    @property
+    def units(self) -> Units:
+        scale = self.reward_scale
+        return Units(scale, None if self.return_range is None else self.return_range / scale)
+
+    @property
+    def typical_reward(self) -> Float[Array, ""]:
+        """The root of the mean square."""
+        assert self.rewards is not None
+        return jnp.sqrt(self.rewards.variance + self.rewards.mean**2)
+
     def observe(self, obs: Obs) -> Obs:
+        """A feature that has never varied is shown as 0, as nothing is known of its effect."""
+
         def standard(moments: Moments | None, x: Array) -> Array:
             if moments is None:
                 return x
-            score = (x - moments.mean) * jax.lax.rsqrt(moments.variance + 1e-8)
+            factor = jnp.where(moments.variance > 0, jax.lax.rsqrt(moments.variance), 0)
+            score = (x - moments.mean) * factor
             return jnp.clip(score, -LARGEST_STANDARD_SCORE, LARGEST_STANDARD_SCORE)
 
         world = None if obs.world is None else _parts(standard, self.world, obs.world)
@@ -77,12 +98,25 @@ class Normalizer(NamedTuple):
         value = _parts(partial(grown, obs.alive), self.obs, obs.value)
         return self._replace(obs=value, world=_parts(partial(grown, None), self.world, obs.world))
 
-    def after_earning(self, discounted: Float[Array, "*rows 2"], alive: Array | None) -> Self:
-        """`discounted` holds the running sums of rewards, and of costs."""
+    def after_rewards(self, reward: Array, alive: Array | None) -> Self:
+        return self._replace(rewards=self.rewards and self.rewards.add(reward, alive))
+
+    def after_earning(
+        self, discounted: Float[Array, "*rows 2"], whole: Float[Array, "*rows"], alive: Array | None
+    ) -> Self:
+        """`discounted` has running sums of rewards and of costs, and `whole` estimated returns."""
+        seen = self.return_range
+        if seen is not None:
+            seen = jnp.stack([jnp.minimum(seen[0], whole.min()), jnp.maximum(seen[1], whole.max())])
         return self._replace(
             returns=self.returns and self.returns.add(discounted[..., 0], alive),
             costs=self.costs and self.costs.add(discounted[..., 1], alive),
+            return_range=seen,
         )
+
+
+def _unmeasured(shape: tuple[int, ...] = ()) -> Moments:
+    return Moments(jnp.zeros(()), jnp.zeros(shape), jnp.zeros(shape))
 
 
 def _parts(function: Callable[..., Any], statistics: Tree, seen: Tree) -> Tree:
@@ -90,10 +124,11 @@ def _parts(function: Callable[..., Any], statistics: Tree, seen: Tree) -> Tree:
 
 
 def _deviation(sums: Moments | None) -> Float[Array, ""] | float:
-    """With a floor, for sums that never vary."""
+    """With a floor for sums that never vary. While all have been 0, any scale will do."""
     if sums is None:
         return 1.0
-    return jnp.sqrt(jnp.maximum(sums.variance, jnp.maximum((0.1 * sums.mean) ** 2, 1e-8)))
+    square = jnp.maximum(sums.variance, (0.1 * sums.mean) ** 2)
+    return jnp.where(square > 0, jnp.sqrt(square), 1)
 
 
 def is_part(node: Any) -> bool:

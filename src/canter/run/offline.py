@@ -96,7 +96,8 @@ class OfflineBackend(SoleBackend):
         for index, phase in enumerate(algo.phases()):
             if isinstance(phase.data, Logged):
                 batch = logged(store, phase.data, rows, state.normalizer, key)
-                update = self.learner.update(index, numbers, state.agent, batch, key, clock)
+                units = state.normalizer.units
+                update = self.learner.update(index, numbers, units, state.agent, batch, key, clock)
                 if update.priorities is not None:
                     scale = state.normalizer.reward_scale
                     errors["validation/td_error"] = update.priorities * scale

@@ -64,6 +64,7 @@ class Program:
             obs = self.copies.observe(playing.copies)
             if self.rule is not None:
                 obs = obs._replace(bounds=self.rule.traced(obs))
+            obs = self.learner.spec.centred(obs)
             action, memory, extras = decide(
                 algo, state.weights, playing.mind, obs, act_key, tick * self.learner.copies
             )
@@ -74,7 +75,7 @@ class Program:
             mind = playing.mind.told(reward, cost)
             obs, next_obs = (
                 obs._replace(spent=playing.mind.spent),
-                next_obs._replace(spent=mind.spent),
+                self.learner.spec.centred(next_obs)._replace(spent=mind.spent),
             )
             step = Step(obs, action, reward, costs, next_obs, terminated, truncated, last, extras)
             return Playing(copies, mind.after(memory, last)), step

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from canter.core.experience import Obs
-from canter.core.spaces import is_image, label, leaves, pick
+from canter.core.spaces import label, leaves, pick
 from canter.core.spec import Spec
 from canter.core.team import TeamSpec
 from canter.envs.frames import shown_check
@@ -30,7 +30,6 @@ class Play:
     seconds: list[float] = field(default_factory=list)  # for one copy's step
     episodes: list[tuple[float, float, int, bool]] = field(default_factory=list)  # and if it ended
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of each Box
-    images: set[str] = field(default_factory=set)
     outside: set[str] = field(default_factory=set)  # the Boxes whose limits were passed
 
     def look(self, spec: Spec, obs: Obs) -> None:
@@ -48,7 +47,6 @@ class Play:
             if isinstance(leaf, spaces.Box) and (x := pick(value, path)).size:
                 lowest, highest = self.ranges.get(key := label(name, path), (np.inf, -np.inf))
                 self.ranges[key] = min(lowest, float(x.min())), max(highest, float(x.max()))
-                self.images |= {key} if is_image(leaf) else set()
                 self.outside |= {key} if ((x < leaf.low) | (x > leaf.high)).any() else set()
 
 

@@ -18,6 +18,7 @@ class Run:
         steps, updates: Environment steps and gradient steps so far. Offline, both are the latter.
         interrupted: Whether Ctrl-C or SIGTERM ended it.
         within_limit: Whether it ended within `cost_limit`. None without a limit or a measurement.
+        warnings: Once it has ended, the signs that it went wrong, each with the option to try.
         seconds: The time that this call took, of which `compile_seconds` went on compiling.
         steps_per_second: This call's rate, without compiling, evaluating and saving.
     """
@@ -34,6 +35,7 @@ class Run:
         self.steps = self.updates = 0
         self.interrupted = False
         self.within_limit: bool | None = None
+        self.warnings: list[str] = []
         self.seconds = self.compile_seconds = self.steps_per_second = 0.0
         self._policy, self._metrics = policy, metrics
 

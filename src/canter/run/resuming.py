@@ -89,8 +89,9 @@ def resume(
         )
         if notes and source:
             notes.spec.check_fits(source.spec, "the environment")
+        where, origins = (config.backend, ray_address), notes.spec.origins if notes else None
         assembly = launch.assemble(
-            stack, config.algo, settings, source, dataset, bounds, config.backend, ray_address, done
+            stack, config.algo, settings, source, dataset, bounds, *where, origins, done
         )
         if notes:
             check_unchanged(assembly, notes)

@@ -44,7 +44,7 @@ class Supply(NamedTuple):
                 return None, _as_learned(algo, normalizer, self.rollout)
             case Ended() if self.ended is not None:
                 reward, cost, length, count = self.ended
-                return None, Totals(reward, cost, length, count, jnp.float32(normalizer.cost_scale))
+                return None, Totals(reward, cost, length, count, _cost_scale(algo, normalizer))
             case Recent(rollouts) if self.replay and self.stored:
                 steps = self.replay.recent(self.stored, rollouts)
                 return None, _as_learned(algo, normalizer, steps)
@@ -73,16 +73,28 @@ def logged(
     return Survey(window, starts, store.value_per_cost / normalizer.cost_scale)
 
 
-def learned_reward(algo: Algorithm, steps: Step) -> Array:
+def clipped_reward(algo: Algorithm, steps: Step) -> Array:
+    most = algo.clip_reward if isinstance(algo, Online) else None
+    return steps.reward if most is None else jnp.clip(steps.reward, -most, most)
+
+
+def learned_reward(algo: Algorithm, normalizer: Normalizer, steps: Step) -> Array:
     """Before normalisation."""
     if not isinstance(algo, Online):
         return steps.reward
-    most = algo.clip_reward
-    reward = steps.reward if most is None else jnp.clip(steps.reward, -most, most)
-    return saute.paid(algo, reward, steps.next_obs.spent)
+    return saute.paid(algo, normalizer, clipped_reward(algo, steps), steps.next_obs.spent)
+
+
+def _cost_scale(algo: Algorithm, normalizer: Normalizer) -> Array:
+    """Until there has been a cost, only the limit tells of its unit."""
+    scale = jnp.float32(normalizer.cost_scale)
+    if normalizer.costs is None or algo.cost_limit is None:
+        return scale
+    unknown = (normalizer.costs.mean == 0) & (normalizer.costs.variance == 0)
+    return jnp.where(unknown & (algo.cost_limit > 0), algo.cost_limit, scale)
 
 
 def _as_learned(algo: Algorithm, normalizer: Normalizer, steps: Step) -> Step:
-    steps = normalizer.apply(steps._replace(reward=learned_reward(algo, steps)))
+    steps = normalizer.apply(steps._replace(reward=learned_reward(algo, normalizer, steps)))
     obs, next_obs = (saute.shown(algo, obs, obs.spent) for obs in (steps.obs, steps.next_obs))
     return steps._replace(obs=obs, next_obs=next_obs)

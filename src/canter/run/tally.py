@@ -37,6 +37,6 @@ class Tally(NamedTuple):
         broken = [name for name, x in self.means(with_cost=True).items() if not np.isfinite(x)]
         if broken:
             raise NumericalError(
-                f"{', '.join(broken)} became NaN or infinite. A lower learning_rate, norm_obs=True "
-                "or norm_reward=True may help."
+                f"{', '.join(broken)} became NaN or infinite. A lower learning_rate may help, and "
+                "so may norm_obs and norm_reward, if they are off."
             )

@@ -5,8 +5,11 @@ import warnings
 from contextlib import ExitStack
 from typing import Any
 
+from gymnasium import spaces
+
 from canter.core.agent import Online
 from canter.core.files import as_path
+from canter.core.spaces import label, leaves
 from canter.data.dataset import Dataset
 from canter.run import folder, launch, limits, transfer
 from canter.run.assembly import Assembly
@@ -127,6 +130,10 @@ def _announce(display: Display, config: Config, assembly: Assembly, carried: dic
         display.note(f'Starting from the {config.preset} preset; preset="none" leaves it out.')
     for note in assembly.notes:
         display.note(note)
+    for path, leaf in leaves(assembly.learner.spec.observation_space):
+        if isinstance(leaf, spaces.Box) and len(leaf.shape) > 1:
+            how = config.algo.box_reading.describe(leaf)
+            display.note(f"The {label('observation', path)}, of shape {leaf.shape}, {how}.")
     if (devices := assembly.devices).count > 1 or devices.kind != "cpu":
         display.note(f"Computing on {devices.count} {devices.kind.upper()} device(s).")
     if carried:

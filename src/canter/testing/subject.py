@@ -72,6 +72,7 @@ class Subject:
             "spaces": not self.needs("text"),
             "collecting": issubclass(algorithm, Online),
             "value": algorithm.learns_reward and algorithm.value is not Algorithm.value,
+            "cost_value": self.needs("cost") and algorithm.cost_value is not Algorithm.cost_value,
         }.get(feature, feature in kinds or feature in algorithm.model_fields)
 
     @property

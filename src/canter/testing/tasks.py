@@ -212,6 +212,28 @@ class Follow(Task):
         return {"cost": 0.1}
 
 
+class Measured(Task):
+    """Pays and costs by the action, and gives its two features, reward and cost in any units."""
+
+    def __init__(self, actions: Any = "discrete", units: tuple[float, ...] = (1, 1, 1, 1)) -> None:
+        super().__init__(actions)
+        self.of_features, (self.of_reward, self.of_cost) = np.array(units[:2]), units[2:]
+        if not self.picks:
+            self.observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+
+    def move(self, action: Any) -> tuple[float, bool, bool]:
+        amount = float(np.ravel(part_of(action, "amount"))[0])
+        self.spent = abs(amount) * self.of_cost
+        return (1 + amount * self.noise[0]) * self.of_reward, self.noise[1] > 0.8, self.t == 5
+
+    def show(self) -> Any:
+        self.noise = super().show()
+        return self.noise if self.picks else (self.noise + np.array([3, -50])) * self.of_features
+
+    def info(self) -> dict[str, Any]:
+        return {"cost": self.spent} if self.t else {}
+
+
 class Faulty(Task):
     """Goes wrong at its `at`-th step. With `copy`, only if its seed leaves that remainder."""
 

@@ -28,20 +28,18 @@ from canter.nets.renorm import RenormCritic
 @final
 class CrossQ(OffPolicy, SoftActorCritic):
     about: ClassVar = About("crossq", "control", "Bhatt et al. 2024", ("continuous",))
-    model_options: ClassVar = (*SoftActorCritic.model_options, "critic_arch")
     with_targets: ClassVar = ()
     momentum: ClassVar = 0.5
     tau: ClassVar = 1.0  # type: ignore[misc]
+    layer_norm: ClassVar = False  # type: ignore[misc]
 
-    critic_arch: tuple[Size, ...] | None = None
-    """Widths of the critics' hidden layers. None is net_arch."""
     policy_delay: Size = 3
     """Steps of the critics for each step of the actor and the temperature."""
     renorm_warm_up: Count = 100_000
     """Gradient steps with plain batch normalisation, before the running statistics correct it."""
 
     def new_critics(self, spec: Spec, keys: Any) -> Any:
-        network = self.networks(spec, self.critic_arch)
+        network = self.critic_networks(spec)
         return tuple(RenormCritic.of(network(1, key, spec.action_size)) for key in keys)
 
     def evaluate(

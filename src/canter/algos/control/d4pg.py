@@ -19,7 +19,7 @@ from canter.algos.training import Training
 from canter.core.agent import About, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Size
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock
 from canter.core.spec import Spec
 from canter.maths.returns import n_step
 
@@ -31,7 +31,6 @@ class D4PG(OffPolicy, Deterministic, Atoms):
 
     return_steps: Size = 5
     prioritized_replay: bool = True
-    action_noise: ScheduledAmount = constant(0.3)
 
     def critic_outputs(self, spec: Spec) -> int:
         return self.n_atoms

@@ -14,7 +14,7 @@ import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.algos.control.deterministic import DeterministicModel
-from canter.algos.control.hybrid import Parameterized, saturation
+from canter.algos.control.hybrid import Parameterized
 from canter.algos.off_policy import OffPolicy
 from canter.algos.training import Training
 from canter.core.agent import About
@@ -41,8 +41,8 @@ class DDPG(OffPolicy, Parameterized):
     def actor_loss(self, state: Training, batch: Transition, action: Array) -> Float[Array, ""]:
         model, obs = state.model, batch.obs
         if not model.layout.branches:
-            return saturation(model, obs) + super().actor_loss(state, batch, action)
+            return super().actor_loss(state, batch, action)
         logits = self.preferences(model, obs, action, None)
         chances = jax.nn.softmax(logits, where=model.layout.legal(obs))
         value = (chances * self.choice_values(model, obs, action)).sum(-1)
-        return saturation(model, obs) - value.mean()
+        return -value.mean()

@@ -10,9 +10,10 @@ from canter.algos.asymmetric import Asymmetric
 from canter.algos.control.learner import ControlLearner, Critics, Noise
 from canter.algos.joint import Layout
 from canter.algos.training import Training
-from canter.core.agent import Decision
+from canter.core.agent import Algorithm, Decision
 from canter.core.experience import Obs
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.options import NonNegative
+from canter.core.schedule import Clock, ScheduledAmount, linear
 from canter.core.spec import Spec
 from canter.maths.distributions import uniform_from
 from canter.maths.returns import Transition
@@ -32,8 +33,14 @@ class Deterministic(Asymmetric, ControlLearner):
     critic_count: ClassVar[int] = 1
     actor_part: ClassVar[str] = "actor"
 
-    action_noise: ScheduledAmount = constant(0.1)
+    action_noise: ScheduledAmount = linear(0.3, 0.1)
     """Deviation of the Gaussian noise added while exploring, in the unit box."""
+    output_penalty: NonNegative = 1e-3
+    """Weight of the actor's squared outputs, which keeps its tanh from saturating for good."""
+
+    @classmethod
+    def started_from(cls, earlier: Algorithm) -> dict[str, Any]:
+        return super().started_from(earlier) | {"action_noise": 0.1}
 
     def actor_outputs(self, spec: Spec) -> int:
         """The point comes first."""
@@ -73,7 +80,9 @@ class Deterministic(Asymmetric, ControlLearner):
 
         def loss(model: DeterministicModel) -> tuple[Array, None]:
             action = self.best_action(model, batch.obs)
-            return self.actor_loss(state._replace(model=model), batch, action), None
+            outputs = getattr(model, self.actor_part)(batch.obs.value)
+            penalty = self.output_penalty * jnp.mean(outputs**2)
+            return self.actor_loss(state._replace(model=model), batch, action) + penalty, None
 
         improved, policy_loss, _ = self.descend(state, loss, clock, self.actor_part)
         return improved.follow(self.tau), policy_loss

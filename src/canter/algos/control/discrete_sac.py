@@ -72,7 +72,7 @@ class DiscreteSAC(OffPolicy, Tempered):
     def build(self, spec: Spec, key: PRNGKeyArray) -> DiscreteSacModel:
         actor_key, *critic_keys = jax.random.split(key, 1 + self.n_critics)
         actor = self.networks(self.for_actor(spec))(spec.n_joint, actor_key)
-        critics = (self.networks(spec)(spec.n_joint, own) for own in critic_keys)
+        critics = (self.critic_networks(spec)(spec.n_joint, own) for own in critic_keys)
         layout = Layout(spec.branches, 0)
         return DiscreteSacModel(actor, tuple(critics), self.first_log_temperature(), layout)
 

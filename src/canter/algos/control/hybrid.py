@@ -22,13 +22,6 @@ from canter.core.spec import Spec
 from canter.maths.choices import Values, chosen, epsilon_greedy, greedy, new_draws
 from canter.maths.returns import Transition, n_step
 
-SATURATION_WEIGHT = 1e-3
-
-
-def saturation(model: DeterministicModel, obs: Obs) -> Float[Array, ""]:
-    """A loss that keeps the actor's tanh and softmax from where they could no longer move."""
-    return SATURATION_WEIGHT * jnp.mean(model.actor(obs.value) ** 2)
-
 
 class Parameterized(Deterministic):
     acting_options: ClassVar = ("action_noise", "epsilon")

@@ -6,6 +6,7 @@ unless the member keeps a cost limit.
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -16,13 +17,15 @@ from canter.algos.from_store import FromStore
 from canter.algos.training import Training
 from canter.core.agent import Phase, Update
 from canter.core.experience import Obs, Window
-from canter.core.options import Share, Size
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.options import Positive, Share, Size
+from canter.core.schedule import Clock, ScheduledAmount, linear
 from canter.core.spec import Spec
 from canter.maths.distributions import correlated_noise
 from canter.maths.returns import Transition
 from canter.maths.tracing import shapes_of
 from canter.nets.network import Network
+
+CRITIC_PARTS = "critics", "cost_critics", "state_value"
 
 Critics = tuple[Network, ...]
 Metrics = dict[str, Float[Array, ""]]
@@ -63,14 +66,24 @@ class ControlLearner(FromStore):
         "norm_reward",
         "net_arch",
         "activation_fn",
+        "critic_arch",
+        "layer_norm",
     )
     with_targets: ClassVar[tuple[str, ...]] = ("critics", "cost_critics")
     n_cost_critics: ClassVar[int] = 0
     momentum: ClassVar[float] = 0.9  # Adam's β₁
 
-    learning_rate: ScheduledAmount = constant(1e-3)
-    """Adam's step size, for every network."""
-    tau: Share = 0.005
+    learning_rate: ScheduledAmount = linear(2e-3, 1e-4)
+    """Adam's step size, for every network that has none of its own."""
+    critic_learning_rate: ScheduledAmount | None = None
+    """Adam's step size for the critics. None is learning_rate."""
+    adam_eps: Positive = 1e-8
+    """Adam's ε, which is added to the root of the second moment."""
+    critic_arch: tuple[Size, ...] | None = None
+    """Widths of the critics' hidden layers. None is net_arch."""
+    layer_norm: bool = False
+    """Normalise each hidden layer of the critics, which keeps values from running away."""
+    tau: Share = 0.02
     """How far the target networks move at each of their updates."""
     return_steps: Size = 1
     """Rewards summed before bootstrapping (n-step returns)."""
@@ -95,8 +108,11 @@ class ControlLearner(FromStore):
     def critic_outputs(self, spec: Spec) -> int:
         return 1
 
+    def critic_networks(self, spec: Spec) -> Callable[..., Network]:
+        return partial(self.networks(spec, self.critic_arch), layer_norm=self.layer_norm)
+
     def new_critics(self, spec: Spec, keys: Any) -> Critics:
-        network, outputs = self.networks(spec), self.critic_outputs(spec)
+        network, outputs = self.critic_networks(spec), self.critic_outputs(spec)
         return tuple(network(outputs, key, spec.action_size) for key in keys)
 
     def new_cost_critics(self, spec: Spec, key: PRNGKeyArray) -> Critics:
@@ -136,7 +152,8 @@ class ControlLearner(FromStore):
     def descend(
         self, state: Training, loss: Callable[[Any], tuple[Array, Any]], clock: Clock, *parts: str
     ) -> tuple[Training, Float[Array, ""], Any]:
-        return state.descend(loss, self.learning_rate(clock), *parts, momentum=self.momentum)
+        rate = (parts[0] in CRITIC_PARTS and self.critic_learning_rate) or self.learning_rate
+        return state.descend(loss, rate(clock), *parts, momentum=self.momentum, eps=self.adam_eps)
 
     def fit_critics(
         self,

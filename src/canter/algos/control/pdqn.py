@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from canter.algos.control.deterministic import DeterministicModel
-from canter.algos.control.hybrid import Parameterized, saturation
+from canter.algos.control.hybrid import Parameterized
 from canter.algos.joint import Layout
 from canter.algos.off_policy import OffPolicy
 from canter.algos.training import Training
@@ -76,4 +76,4 @@ class PDQN(OffPolicy, Parameterized):
         """The sum over the legal choices."""
         values = self.choice_values(state.model, batch.obs, action)
         total = values.sum(-1, where=state.model.layout.legal(batch.obs))
-        return saturation(state.model, batch.obs) - total.mean()
+        return -total.mean()

@@ -109,7 +109,7 @@ class TD3VAE(OffPolicy, TwinDelayed):
         encoder = network(2 * size, encoder_key, spec.action_size)
         return LatentModel(
             latent_actor=network(size, actor_key),
-            critics=tuple(network(1, own, size) for own in critic_keys),
+            critics=tuple(self.critic_networks(spec)(1, own, size) for own in critic_keys),
             encoder=encoder,
             decoder=network(spec.action_size + encoder.encoder.size, decoder_key, size),
             statistics=Statistics(-jnp.ones(size), jnp.ones(size), *jnp.zeros(2)),

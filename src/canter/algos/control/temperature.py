@@ -8,8 +8,9 @@ from jaxtyping import Array, Float
 from canter.algos.asymmetric import Asymmetric
 from canter.algos.control.learner import ControlLearner, Metrics
 from canter.algos.training import Training
-from canter.core.options import NonNegative, Positive, Size
+from canter.core.options import Positive, Size
 from canter.core.schedule import Clock
+from canter.core.units import NonNegativeReward
 
 
 class Tempered(Asymmetric, ControlLearner):
@@ -17,10 +18,10 @@ class Tempered(Asymmetric, ControlLearner):
 
     n_critics: Size = 2
     """Critics, of which the smallest counts."""
-    ent_coef: NonNegative | Literal["auto"] = "auto"
+    ent_coef: NonNegativeReward | Literal["auto"] = "auto"
     """The temperature, or "auto" to tune it until the entropy meets its target."""
-    ent_coef_init: Positive = 1.0
-    """Where the tuned temperature starts."""
+    ent_coef_init: Positive = 0.05
+    """Where the tuned temperature starts, in normalised reward."""
 
     def first_log_temperature(self) -> Float[Array, ""]:
         return jnp.log(jnp.float32(self.ent_coef_init))

@@ -26,7 +26,7 @@ from canter.algos.training import Training
 from canter.core.agent import About, Decision, Phase, Replayed, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Count, NonNegative, Positive, Share, Size
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, linear
 from canter.core.spec import ANY_ACTIONS, Spec
 from canter.maths.branches import FlatMask, as_inputs, legal_by_branch
 from canter.maths.distributions import Categorical, Gaussian, Hybrid
@@ -109,7 +109,7 @@ class Dreamer(OffPolicy):
     train_freq: Size | Literal["episode"] = 4
     sequence_length: Several = 16
     """Steps in a replayed sequence."""
-    learning_rate: ScheduledAmount = constant(2e-3)
+    learning_rate: ScheduledAmount = linear(3e-3, 1e-4)
     """Adam's step size, for the world model."""
     behaviour_rate: Positive = 0.3
     """The step size of the actor and the critic, as a share of learning_rate."""

@@ -49,7 +49,6 @@ class EnsembleSac(OffPolicy, SoftActorCritic):
     encoder: ClassVar = None  # type: ignore[misc]
     critic_only: ClassVar = ()  # type: ignore[misc]
 
-    norm_obs: bool = True
     n_models: Size = 5
     """Members of the ensemble of dynamics models. Each learns from batches of its own."""
     dynamics_arch: tuple[Size, ...] | None = None

@@ -39,7 +39,7 @@ from canter.algos.policy.surrogate import PolicyGradient, ScoreFunction
 from canter.core.agent import Fresh, Phase, Update
 from canter.core.experience import Obs, Step
 from canter.core.options import Share, Size
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, linear
 from canter.core.spec import DISCRETE, Spec
 from canter.maths.averages import masked_mean
 from canter.maths.branches import joint_sums, to_joint
@@ -76,7 +76,7 @@ class COMA(ScoreFunction, TeamActors, OnPolicy, PolicyGradient):
 
     norm_reward: bool = True
     n_steps: Size = 32
-    learning_rate: ScheduledAmount = constant(1e-3)
+    learning_rate: ScheduledAmount = linear(2e-3, 0.0)
     n_epochs: Size = 4
     """Passes of the critic over each rollout. The actors make one."""
     td_lambda: Share = 0.8
@@ -93,7 +93,7 @@ class COMA(ScoreFunction, TeamActors, OnPolicy, PolicyGradient):
 
     def new_critic(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:
         return self.action_critic(
-            spec, spec.agent_axis[0] * input_size(spec), outputs, key, self.memory
+            spec, spec.agent_axis[0] * input_size(spec), outputs, key, self.memory, self.critic_arch
         )
 
     def init(self, model: ActorCritic) -> PolicyState:

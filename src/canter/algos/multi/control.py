@@ -18,7 +18,7 @@ from canter.algos.training import Training
 from canter.core.agent import Decision, Phase, Update
 from canter.core.experience import Obs, Step, Window
 from canter.core.options import NonNegative, Share
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, constant, linear
 from canter.core.spec import Spec
 from canter.maths.averages import masked_mean
 from canter.maths.branches import Branches, legal_by_branch
@@ -81,7 +81,7 @@ class TeamControl(TeamReplay):
         *SHARING,
     )
 
-    learning_rate: ScheduledAmount = constant(1e-3)
+    learning_rate: ScheduledAmount = linear(2e-3, 0.0)
     """Adam's step size, for every network."""
     tau: Share = 0.01
     """How far the target networks move at each of their updates."""

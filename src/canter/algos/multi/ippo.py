@@ -17,4 +17,6 @@ class IPPO(TeamPPO):
     reads_state: ClassVar = False
 
     def new_critic(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:
-        return self.members(spec, 1, key, memory=self.memory, output_gain=1.0)
+        return self.members(
+            spec, 1, key, widths=self.critic_arch, memory=self.memory, output_gain=1.0
+        )

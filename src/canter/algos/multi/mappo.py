@@ -19,4 +19,5 @@ class MAPPO(TeamPPO):
     about: ClassVar = about_team("mappo", "Yu et al. 2022", ANY_ACTIONS)
 
     def new_critic(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:
-        return self.central(spec, spec.agent_axis[0], key, memory=self.memory, output_gain=1.0)
+        (agents,), widths = spec.agent_axis, self.critic_arch
+        return self.central(spec, agents, key, widths=widths, memory=self.memory, output_gain=1.0)

@@ -33,6 +33,9 @@ class MAT(CommonGoal):
     model_options: ClassVar = (*CommonGoal.model_options, "n_layers", "n_heads", "decentralized")
     reads_state: ClassVar = False
     learns_late: ClassVar = True  # so that acting keeps the policy, which is dear to find again
+    # The critic is the encoder, which the actor reads too.
+    critic_arch: ClassVar = None  # type: ignore[misc]
+    critic_learning_rate: ClassVar = None  # type: ignore[misc]
 
     net_arch: tuple[Size, ...] = (64,)
     """Widths of the layers that embed an observation. The transformer is as wide as the last."""

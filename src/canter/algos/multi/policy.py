@@ -33,7 +33,6 @@ class TeamActors(Teamwork, PolicyLearner):
     critic_only: ClassVar = ()  # type: ignore[misc]
 
     n_envs: Size = 8
-    norm_obs: bool = True
     ent_coef: ScheduledAmount = constant(0.01)
 
     def seen(self, obs: Obs) -> Obs:
@@ -54,7 +53,6 @@ class TeamPPO(TeamActors, Refined):
 
     model_options: ClassVar[tuple[str, ...]] = (*Refined.model_options, *SHARING)
 
-    norm_reward: bool = False
     n_epochs: Size = 5
     separate_grad_norms: bool = True
     value_norm: Literal["running", "popart"] | None = "popart"
@@ -86,7 +84,9 @@ class CommonGoal(TeamPPO):
         return living_mean(values, alive)
 
     def new_critic(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:
-        return self.central(spec, 1, key, memory=self.memory, output_gain=1.0)
+        return self.central(
+            spec, 1, key, widths=self.critic_arch, memory=self.memory, output_gain=1.0
+        )
 
     def judged(self, model: ActorCritic, steps: Step) -> Examples:
         return super().judged(model, together(steps))

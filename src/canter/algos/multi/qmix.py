@@ -13,6 +13,7 @@ from jaxtyping import PRNGKeyArray
 from canter.algos.multi.team import about_team
 from canter.algos.multi.values import TeamQLearner, TeamQModel, TeamValue
 from canter.core.options import Size
+from canter.core.schedule import ScheduledAmount, linear
 from canter.core.spec import DISCRETE, Spec
 from canter.maths.returns import PerStep
 from canter.nets.team import Central, View
@@ -21,7 +22,10 @@ from canter.nets.team import Central, View
 class Monotonic(TeamQLearner):
     model_options: ClassVar = (*TeamQLearner.model_options, "mixer_width")
 
-    mixer_width: Size = 32
+    # The mixer multiplies any overestimate, which runs away if it is wide or its target is quick.
+    learning_rate: ScheduledAmount = linear(5e-4, 0.0)
+    target_update_interval: Size = 2000
+    mixer_width: Size = 8
     """Of the mixer's hidden layer."""
 
     def new_mixer(self, spec: Spec, key: PRNGKeyArray) -> Central:

@@ -114,10 +114,17 @@ class Teamwork(Online):
         return Central(self._maker(outputs, **layout)(World.space(spec), 0, key), World(spec.kinds))
 
     def action_critic(
-        self, spec: Spec, inputs: int, outputs: int, key: PRNGKeyArray, memory: Any
+        self,
+        spec: Spec,
+        inputs: int,
+        outputs: int,
+        key: PRNGKeyArray,
+        memory: Any,
+        widths: tuple[int, ...] | None = None,
     ) -> ActionCritic:
         """The actions, of `inputs` numbers, join after the first hidden layer."""
-        (trunk_key, head_key), widths = jax.random.split(key), self.net_arch or (64,)
+        trunk_key, head_key = jax.random.split(key)
+        widths = (self.net_arch if widths is None else widths) or (64,)
         before_cell = widths[:1] if memory else ()
         trunk = self.members(
             spec, widths[0], trunk_key, central=True, widths=before_cell, memory=memory

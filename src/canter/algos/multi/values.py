@@ -19,9 +19,10 @@ from canter.algos.policy.learner import now_and_next
 from canter.algos.value.learner import Fit, OnlineQ, ValueLearner
 from canter.core.agent import Decision
 from canter.core.experience import Obs, Step, Window
-from canter.core.options import Positive, Size
+from canter.core.options import Size
 from canter.core.schedule import Clock
 from canter.core.spec import Spec
+from canter.core.units import PositiveReward
 from canter.maths.branches import Branches, from_joint, legal_joint, to_joint
 from canter.maths.choices import Choice, Draws, Legal, chosen, greedy
 from canter.maths.losses import huber
@@ -63,9 +64,10 @@ class TeamQLearner(TeamReplay, OnlineQ, ValueLearner):
     model_options: ClassVar = (*ValueLearner.model_options, *SHARING, "memory")
 
     train_freq: Size | Literal["episode"] = 1
+    target_update_interval: Size = 500
     double_q: bool = True
     """Choose the next actions with the online networks, and value them with the target networks."""
-    huber_delta: Positive | None = None
+    huber_delta: PositiveReward | None = None
     """The error beyond which the loss is linear, or None for the squared error."""
 
     @abstractmethod

@@ -15,7 +15,15 @@ from canter.algos.offline.source import Offline
 from canter.core.agent import About, Decision, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Share
-from canter.core.schedule import Clock, Schedule, ScheduledAmount, ScheduledShare, constant, without
+from canter.core.schedule import (
+    Clock,
+    Schedule,
+    ScheduledAmount,
+    ScheduledShare,
+    constant,
+    linear,
+    without,
+)
 from canter.core.spec import UNMIXED, Spec
 from canter.maths.branches import Branches, legal_by_branch
 from canter.maths.choices import epsilon_greedy, new_draws
@@ -55,7 +63,7 @@ class Cloning(Offline):
     acting_options: ClassVar[tuple[str, ...]] = ("epsilon", "action_noise")
     model_options: ClassVar[tuple[str, ...]] = ("norm_obs", "net_arch", "activation_fn")
 
-    learning_rate: ScheduledAmount = constant(1e-3)
+    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     """Adam's step size."""
     label_smoothing: Share = 0.0
     """Discrete actions: the share of each label that is spread over all legal choices."""

@@ -95,14 +95,14 @@ class BatchConstrained(Offline, ControlLearner):
         return Decision(self.best_action(model, obs))
 
     def update(self, state: Training, window: Window, key: PRNGKeyArray, clock: Clock) -> Update:
-        batch, rate = n_step(window, self.gamma), self.learning_rate(clock)
+        batch = n_step(window, self.gamma)
         vae_key, next_key, own_key = jax.random.split(key, 3)
 
         def vae_loss(model: BcqModel) -> tuple[Array, None]:
             reconstruction, kl = model.vae.losses(batch.obs.value, batch.action, vae_key)
             return reconstruction + self.kl_weight * kl, None
 
-        state, generator_loss, _ = state.descend(vae_loss, rate, "vae")
+        state, generator_loss, _ = self.descend(state, vae_loss, clock, "vae")
 
         # Equation 13: the best proposal, by a mix of the smaller and the larger critic.
         target, rows = state.target, len(batch.action)
@@ -119,7 +119,7 @@ class BatchConstrained(Offline, ControlLearner):
             q = q_values(model.critics[:1], batch.obs, action)[0]
             return -self.objective(model, batch.obs, action, q).mean(), None
 
-        state, policy_loss, _ = state.descend(shift_loss, rate, "perturbation")
+        state, policy_loss, _ = self.descend(state, shift_loss, clock, "perturbation")
         metrics |= {"loss/vae": generator_loss, "loss/policy": policy_loss}
         return Update(state.follow(self.tau), metrics, priorities)
 

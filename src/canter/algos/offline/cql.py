@@ -5,6 +5,7 @@ importance-sampled log-sum-exp of appendix F.
 """
 
 import math
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, final
 
 import jax
@@ -17,8 +18,9 @@ from canter.algos.offline.source import Offline
 from canter.algos.training import Training
 from canter.core.agent import About, Update
 from canter.core.experience import Obs, Window
-from canter.core.options import Positive, Real, Size
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.options import Size
+from canter.core.schedule import Clock, ScheduledAmount, linear
+from canter.core.units import Normalized, PositiveReward, Reward
 from canter.maths.returns import Transition
 from canter.nets.adam import Adam
 from canter.nets.pieces import mean_in_pieces
@@ -31,22 +33,26 @@ class TunedWeight(NamedTuple):
     optimizer: Adam
 
 
-def _log_integral(critics: Critics, samples: tuple[Obs, Array, Array]) -> Float[Array, ""]:
-    """ln ∫ exp Q(s, a) da by importance sampling, as a mean over the states and the critics."""
+def _soft_maximum(
+    critics: Critics, samples: tuple[Obs, Array, Array], temperature: float
+) -> Float[Array, ""]:
+    """T ln ∫ exp(Q(s, a) / T) da by importance sampling, as a mean over states and critics."""
     obs, actions, log_densities = samples
-    weighted = q_values(critics, obs, actions.swapaxes(0, 1)) - log_densities.T
-    return jax.nn.logsumexp(weighted, axis=1).mean() - math.log(weighted.shape[1])
+    weighted = q_values(critics, obs, actions.swapaxes(0, 1)) / temperature - log_densities.T
+    return temperature * (jax.nn.logsumexp(weighted, axis=1).mean() - math.log(weighted.shape[1]))
 
 
 @final
 class CQL(Offline, SoftActorCritic):
     about: ClassVar = About("cql", "offline", "Kumar et al. 2020", ("continuous",), needs=("data",))
 
-    learning_rate: ScheduledAmount = constant(3e-4)
+    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     backup_entropy: bool = False
-    conservative_weight: Positive = 2.5
+    conservative_weight: PositiveReward = Normalized(0.1)
     """The paper's α: the weight of the gap, beside half the squared TD error."""
-    target_gap: Real | None = None
+    gap_temperature: PositiveReward = Normalized(0.05)
+    """Of the gap's log-sum-exp. The lower it is, the more only the highest values count."""
+    target_gap: Reward | None = None
     """The paper's τ: tune the weight until the gap is this large. None keeps it fixed."""
     n_action_samples: Size = 10
     """Actions drawn from each of: the unit box, the policy here, the policy at the next state."""
@@ -69,8 +75,9 @@ class CQL(Offline, SoftActorCritic):
         )
         actions, log_densities = map(jnp.concatenate, zip(*proposals, strict=True))
         by_state = batch.obs, actions.swapaxes(0, 1), log_densities.T
-        activations = log_densities.size * max(self.net_arch, default=1)
-        gap = mean_in_pieces(_log_integral, critics, by_state, activations) - q.mean()
+        activations = log_densities.size * max(self.critic_arch or self.net_arch, default=1)
+        soft_maximum = partial(_soft_maximum, temperature=self.gap_temperature)
+        gap = mean_in_pieces(soft_maximum, critics, by_state, activations) - q.mean()
         tuned = state.multiplier
         weight = self.conservative_weight if tuned is None else jnp.exp(tuned.log_weight)
         return weight * len(critics) * gap, {"critic/gap": gap}

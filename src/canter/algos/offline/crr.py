@@ -11,13 +11,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.algos.control.learner import ControlLearner, Critics, PerAction, q_values
-from canter.algos.offline.weighted import WeightedCloning
+from canter.algos.offline.weighted import WeightedCloning, advantage_weights
 from canter.algos.training import Training
 from canter.core.agent import About, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Positive, Size
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, linear
 from canter.core.spec import Spec
+from canter.core.units import PositiveReward
 from canter.maths.returns import n_step
 from canter.nets.network import Network
 
@@ -30,11 +31,11 @@ class CrrModel(NamedTuple):
 
 
 class CriticRegularized(WeightedCloning, ControlLearner):
-    learning_rate: ScheduledAmount = constant(3e-4)
+    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     weighting: Literal["exp", "binary"] = "exp"
     """Weigh an action by exp(advantage / temperature), or keep it if its advantage is positive."""
-    advantage_temperature: Positive = 1.0
-    """The paper's β: an action's weight is exp(advantage / this)."""
+    advantage_temperature: PositiveReward | None = None
+    """The paper's β: an action's weight is exp(advantage / this). None follows their spread."""
     max_weight: Positive = 20.0
     """The largest weight of an action."""
     n_action_samples: Size = 4
@@ -66,8 +67,10 @@ class CriticRegularized(WeightedCloning, ControlLearner):
         if self.weighting == "binary":
             weight = (advantage > 0).astype(jnp.float32)
         else:
-            weight = jnp.minimum(jnp.exp(advantage / self.advantage_temperature), self.max_weight)
-        state, cloned = self.clone(state, batch, weight, self.learning_rate(clock))
+            weight = advantage_weights(advantage, self.advantage_temperature, self.max_weight)
+        state, cloned = self.clone(
+            state, batch, weight, self.learning_rate(clock), eps=self.adam_eps
+        )
         return Update(state.follow(self.tau), metrics | cloned, priorities)
 
 

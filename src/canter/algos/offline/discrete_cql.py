@@ -11,9 +11,10 @@ from canter.algos.offline.source import Offline
 from canter.algos.value.learner import QModel
 from canter.algos.value.qrdqn import QuantileLearner
 from canter.core.agent import About
-from canter.core.options import NonNegative, Size
-from canter.core.schedule import ScheduledAmount, ScheduledShare, constant
+from canter.core.options import Size
+from canter.core.schedule import ScheduledAmount, ScheduledShare, constant, linear
 from canter.core.spec import DISCRETE
+from canter.core.units import NonNegativeReward, Normalized, PositiveReward
 from canter.maths.branches import legal_joint, to_joint
 from canter.maths.choices import chosen
 from canter.maths.returns import Transition
@@ -26,12 +27,15 @@ class DiscreteCQL(Offline, QuantileLearner):
     )
 
     batch_size: Size = 64
-    learning_rate: ScheduledAmount = constant(3e-4)
+    return_steps: Size = 1  # longer returns would value the logged actions, not better ones
+    learning_rate: ScheduledAmount = linear(5e-4, 0.0)
     epsilon: ScheduledShare = constant(0.05)
     target_update_interval: Size = 200
     """Gradient steps between updates of the target network."""
-    conservative_weight: NonNegative = 1.0
+    conservative_weight: NonNegativeReward = Normalized(0.2)
     """The paper's α: the weight of the gap, beside the quantile loss."""
+    gap_temperature: PositiveReward = Normalized(0.05)
+    """Of the gap's log-sum-exp. The lower it is, the more only the highest values count."""
 
     def losses(
         self, model: QModel, target: QModel, batch: Transition, key: PRNGKeyArray
@@ -39,5 +43,6 @@ class DiscreteCQL(Offline, QuantileLearner):
         losses, errors = super().losses(model, target, batch, key)
         q, legal = self.q_values(model, batch.obs), legal_joint(model.branches, batch.obs.mask)
         logged = chosen(q, to_joint(model.branches, batch.action))
-        gap = jax.nn.logsumexp(q, axis=-1, where=legal) - logged
+        temperature = self.gap_temperature
+        gap = temperature * jax.nn.logsumexp(q / temperature, axis=-1, where=legal) - logged
         return losses + self.conservative_weight * gap, errors

@@ -22,7 +22,7 @@ from canter.core.experience import Hindsight, Obs, ReturnRange
 from canter.core.options import Positive, Real, Share, Size
 from canter.core.schedule import Clock
 from canter.core.spec import UNMIXED, Spec
-from canter.maths.averages import masked_mean
+from canter.maths.averages import TINY, masked_mean
 from canter.maths.branches import as_inputs
 from canter.nets.attention import CausalTransformer, waves
 from canter.nets.layers import Linear
@@ -46,7 +46,7 @@ class Reader(eqx.Module):
     def tokens(self, to_come: Array, obs: Obs, action: Array, time: Array) -> Tokens:
         """Three for each step: the return to come, the observation, and the action."""
         lowest, highest, _ = jax.lax.stop_gradient(self.returns)
-        share = (jnp.clip(to_come, lowest, highest) - lowest) / jnp.maximum(highest - lowest, 1e-8)
+        share = (jnp.clip(to_come, lowest, highest) - lowest) / jnp.maximum(highest - lowest, TINY)
         parts = (
             self.of_return(RETURN_SPAN * (share[..., None] - 0.5)),
             self.of_obs(obs.value),

@@ -18,7 +18,7 @@ from canter.algos.offline.source import Offline
 from canter.algos.training import Training
 from canter.core.agent import About
 from canter.core.options import NonNegative, Size
-from canter.core.schedule import ScheduledAmount, constant
+from canter.core.schedule import ScheduledAmount, linear
 from canter.maths.losses import mean_cosines
 from canter.maths.returns import Transition
 from canter.nets.network import Network
@@ -28,7 +28,7 @@ from canter.nets.network import Network
 class EDAC(Offline, SoftActorCritic):
     about: ClassVar = About("edac", "offline", "An et al. 2021", ("continuous",), needs=("data",))
 
-    learning_rate: ScheduledAmount = constant(3e-4)
+    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     n_critics: Annotated[Size, Field(ge=2)] = 10
     diversity_weight: NonNegative = 1.0
     """The paper's η: the weight of the cosines between the critics' slopes."""

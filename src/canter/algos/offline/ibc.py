@@ -16,7 +16,7 @@ from canter.algos.training import Training
 from canter.core.agent import About, Decision, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Size
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, linear
 from canter.core.spec import Spec
 from canter.maths.choices import best_sample
 from canter.maths.energies import Energy, langevin, resampled, slopes
@@ -43,7 +43,7 @@ class IBC(Offline):
     model_options: ClassVar = ("norm_obs", "net_arch", "activation_fn", "sampler")
 
     batch_size: Size = 128
-    learning_rate: ScheduledAmount = constant(1e-3)
+    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     """Adam's step size."""
     sampler: Literal["resampling", "langevin"] = "resampling"
     """How low energies are found. "langevin" also moves the counter-examples towards them."""

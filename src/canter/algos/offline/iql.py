@@ -11,13 +11,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
 from canter.algos.control.learner import ControlLearner, Critics, Noise, q_values
-from canter.algos.offline.weighted import WeightedCloning
+from canter.algos.offline.weighted import WeightedCloning, advantage_weights
 from canter.algos.training import Training
 from canter.core.agent import About, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Positive, Real
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, linear
 from canter.core.spec import Spec
+from canter.core.units import PositiveReward
 from canter.maths.losses import expectile
 from canter.maths.returns import n_step
 from canter.nets.network import Network
@@ -37,11 +38,11 @@ class IQL(WeightedCloning, ControlLearner):
         "iql", "offline", "Kostrikov et al. 2022", ("continuous",), needs=("data",)
     )
 
-    learning_rate: ScheduledAmount = constant(3e-4)
+    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     expectile: Annotated[Real, Field(gt=0, lt=1)] = 0.7
     """The paper's τ: from the value of the data's mean action (0.5) to that of its best (1)."""
-    advantage_temperature: Positive = 1 / 3
-    """An action's weight is exp(advantage / this). It is the inverse of the paper's β."""
+    advantage_temperature: PositiveReward | None = None
+    """An action's weight is exp(advantage / this), the paper's 1 / β. None follows their spread."""
     max_weight: Positive = 100.0
     """The largest weight of an action."""
 
@@ -49,25 +50,28 @@ class IQL(WeightedCloning, ControlLearner):
         network, size = self.networks(spec), spec.action_size
         actor_key, value_key, *critic_keys = jax.random.split(key, 4)
         critics = self.new_critics(spec, critic_keys)
-        return IqlModel(network(size, actor_key), jnp.zeros(size), critics, network(1, value_key))
+        state_value = self.critic_networks(spec)(1, value_key)
+        return IqlModel(network(size, actor_key), jnp.zeros(size), critics, state_value)
 
     def value(self, model: IqlModel, memory: Noise, obs: Obs) -> Float[Array, " batch"]:
         return model.state_value(obs.value)[..., 0]
 
     def update(self, state: Training, window: Window, key: PRNGKeyArray, clock: Clock) -> Update:
-        batch, rate = n_step(window, self.gamma), self.learning_rate(clock)
+        batch = n_step(window, self.gamma)
         q = q_values(state.target.critics, batch.obs, batch.action).min(0)
 
         # Equation 5: V is an upper expectile of Q over the data's actions.
         def value_loss(model: IqlModel) -> tuple[Array, None]:
             return expectile(q - self.value(model, None, batch.obs), self.expectile).mean(), None
 
-        state, v_loss, _ = state.descend(value_loss, rate, "state_value")
+        state, v_loss, _ = self.descend(state, value_loss, clock, "state_value")
 
         # Equation 7: the policy clones the actions that beat V.
         advantage = q - self.value(state.model, None, batch.obs)
-        weight = jnp.minimum(jnp.exp(advantage / self.advantage_temperature), self.max_weight)
-        state, cloned = self.clone(state, batch, weight, rate)
+        weight = advantage_weights(advantage, self.advantage_temperature, self.max_weight)
+        state, cloned = self.clone(
+            state, batch, weight, self.learning_rate(clock), eps=self.adam_eps
+        )
 
         # Equation 6: Q bootstraps from V.
         next_value = self.value(state.model, None, batch.next_obs)

@@ -22,7 +22,7 @@ from canter.algos.training import Training
 from canter.core.agent import About, Decision, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative, Share, Size
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, linear
 from canter.core.spec import Spec
 from canter.maths.choices import best_sample
 from canter.maths.diffusion import Diffusion
@@ -78,7 +78,7 @@ class PD(Offline):
     """Sequences in each gradient step."""
     net_arch: Annotated[tuple[Size, ...], Field(min_length=1)] = (32, 64)
     """Channels of the U-Net at each of its time scales, and the critic's hidden layers."""
-    learning_rate: ScheduledAmount = constant(1e-3)
+    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     """Adam's step size, for every network."""
     tau: Share = 0.005
     """How far the average of the weights moves at each step."""

@@ -8,8 +8,8 @@ from canter.core.agent import Logged, Phase, Update
 
 class Offline(FromStore):
     norm_obs: bool = True
-    """Standardise vector observations with the statistics of the data."""
-    norm_reward: bool = False
+    """Standardise each element of a Box observation with the statistics of the data."""
+    norm_reward: bool = True
     """Divide rewards, and any costs, by the deviation of their discounted sums in the data."""
 
     def store_phase(self, update: Callable[..., Update], length: int = 1) -> Phase:

@@ -12,7 +12,7 @@ from canter.algos.offline.source import Offline
 from canter.algos.training import Training
 from canter.core.agent import About
 from canter.core.options import NonNegative
-from canter.core.schedule import ScheduledAmount, constant
+from canter.core.schedule import ScheduledAmount, constant, linear
 from canter.maths.returns import Transition
 
 
@@ -22,7 +22,9 @@ class TD3BC(Offline, TwinDelayed):
         "td3_bc", "offline", "Fujimoto and Gu 2021", ("continuous",), needs=("data",)
     )
 
-    learning_rate: ScheduledAmount = constant(3e-4)
+    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
+    action_noise: ScheduledAmount = constant(0.1)
+    output_penalty: NonNegative = 0.0  # the logged actions already hold the outputs in place
     q_weight: NonNegative = 2.5
     """The paper's α: the weight of the normalised value, beside 1 for staying near the data."""
 

@@ -15,7 +15,7 @@ from canter.algos.training import Training
 from canter.core.agent import About, Decision, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, linear
 from canter.core.spec import Spec
 from canter.maths.choices import best_sample
 from canter.nets.vae import ActionVae
@@ -35,7 +35,7 @@ class VAEBC(Offline):
     )
     model_options: ClassVar = ("norm_obs", "net_arch", "activation_fn")
 
-    learning_rate: ScheduledAmount = constant(1e-3)
+    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     """Adam's step size."""
     kl_weight: NonNegative = 0.1
     """Weight of the KL term. Spread in the data with a variance below a quarter of it is lost."""

@@ -10,7 +10,7 @@ from canter.algos.policy.on_policy import OnPolicy
 from canter.algos.policy.surrogate import ScoreFunction, SurrogateLearner
 from canter.core.agent import About
 from canter.core.options import Share, Size
-from canter.core.schedule import ScheduledAmount, constant
+from canter.core.schedule import ScheduledAmount, constant, linear
 from canter.core.spec import UNMIXED
 
 
@@ -22,7 +22,7 @@ class A2C(ScoreFunction, OnPolicy, SurrogateLearner):
     n_steps: Size = 5
     batch_size: Size | None = None
     n_epochs: Size = 1
-    learning_rate: ScheduledAmount = constant(7e-4)
+    learning_rate: ScheduledAmount = linear(2e-3, 0.0)
     gae_lambda: Share = 1.0
     normalize_advantage: bool = False
     ent_coef: ScheduledAmount = constant(0.01)

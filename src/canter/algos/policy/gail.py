@@ -35,6 +35,7 @@ class GAIL(Imitator, ScaledValues, Proximal):
     # The scale of its reward drifts as the discriminator learns.
     value_norm: ClassVar[Literal["popart"]] = "popart"  # type: ignore[misc]
 
+    n_envs: Size = 8
     reward_form: Literal["positive", "negative", "logit"] = "positive"
     """−ln(1 − D), which also pays for staying alive; ln D, for ending soon; or their sum."""
     discriminator_steps: Size = 10

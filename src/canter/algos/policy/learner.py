@@ -7,6 +7,8 @@ what a step is worth (`critic.py`, `monte_carlo.py`), and how the policy moves (
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
@@ -18,7 +20,7 @@ from canter.algos.policy.model import Acted, ActorCritic, Distribution, Memories
 from canter.core.agent import Algorithm, Decision, Online, Update
 from canter.core.experience import Obs, Step
 from canter.core.options import Positive, Real, Size
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, constant, linear
 from canter.core.spec import Spec
 from canter.maths.averages import standardize
 from canter.maths.choices import minibatches
@@ -59,6 +61,7 @@ class Examples(NamedTuple):
     next_obs: Obs | None = None  # only for a loss that needs it
     old_value: PerStep | None = None  # before the epochs, if the critic's moves are clipped
     old_own_value: PerStep | None = None  # the same, of the actor's value
+    explained_variance: PerStep | None = None  # by the critic, of the whole rollout's targets
 
 
 class PolicyLearner(Asymmetric, Online):
@@ -66,20 +69,23 @@ class PolicyLearner(Asymmetric, Online):
         "norm_obs",
         "norm_reward",
         "net_arch",
+        "critic_arch",
         "activation_fn",
         "memory",
     )
     learns_late: ClassVar = False  # from steps that an earlier policy took
 
     n_envs: Size = 8
-    norm_obs: bool = True
-    norm_reward: bool = True
     n_steps: Size = 128
     """Steps of each copy in a rollout."""
     batch_size: Size | None = 256
     """Steps in a minibatch, or None for all. An epoch leaves out a random remainder, if any."""
-    learning_rate: ScheduledAmount = constant(5e-4)
+    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     """Adam's step size."""
+    critic_learning_rate: ScheduledAmount | None = None
+    """Adam's step size for the critics. None is learning_rate."""
+    adam_eps: Positive = 1e-5
+    """Adam's ε, which is added to the root of the second moment."""
     normalize_advantage: bool = True
     """Standardise the advantages of each minibatch."""
     ent_coef: ScheduledAmount = constant(0.0)
@@ -87,10 +93,12 @@ class PolicyLearner(Asymmetric, Online):
     max_grad_norm: Positive | None = 0.5
     """Longest gradient allowed, or None for no limit."""
     net_arch: tuple[Size, ...] = (64, 64)
-    """Widths of the hidden layers, in the actor and in the critic."""
+    """Widths of the hidden layers, in the actor and by default in the critics."""
+    critic_arch: tuple[Size, ...] | None = None
+    """Widths of the critics' hidden layers. None is net_arch."""
     activation_fn: Activation = "tanh"
     """Nonlinearity of the hidden layers."""
-    log_std_init: Real = 0.0
+    log_std_init: Real = -0.5
     """Logarithm of the first spread of continuous actions, in the unit box."""
     squash_mean: bool = False
     """Pass the mean of continuous actions through tanh, as the other families' actors do."""
@@ -123,15 +131,18 @@ class PolicyLearner(Asymmetric, Online):
         return obs
 
     def new_actor(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:
-        return self._network(spec, outputs, 0.01, key)
+        return self._network(spec, self.net_arch, outputs, 0.01, key)
 
     def new_critic(self, spec: Spec, outputs: int, key: PRNGKeyArray) -> Any:
-        return self._network(spec, outputs, 1.0, key)
+        widths = self.net_arch if self.critic_arch is None else self.critic_arch
+        return self._network(spec, widths, outputs, 1.0, key)
 
-    def _network(self, spec: Spec, outputs: int, gain: float, key: PRNGKeyArray) -> Network:
+    def _network(
+        self, spec: Spec, widths: tuple[int, ...], outputs: int, gain: float, key: PRNGKeyArray
+    ) -> Network:
         return Network(
             spec.observation_space,
-            self.net_arch,
+            widths,
             outputs,
             key,
             activation=self.activation_fn,
@@ -220,10 +231,21 @@ class PolicyLearner(Asymmetric, Online):
     def limited(self, grads: ActorCritic) -> ActorCritic:
         return shortened(grads, self.max_grad_norm)
 
+    def kl_limit(self, clock: Clock) -> Any:
+        """The epochs stop once the KL from the policy that acted passes this, if it is set."""
+        return None
+
+    def _rates(self, model: ActorCritic, clock: Clock) -> Any:
+        if self.critic_learning_rate is None:
+            return self.learning_rate(clock)
+        own = jax.tree.broadcast(self.critic_learning_rate(clock), model)
+        rates = jax.tree.broadcast(self.learning_rate(clock), model)
+        return replace(rates, critic=own.critic, cost_critic=own.cost_critic)
+
     def descend(self, state: PolicyState, batch: Examples, loss: Loss, clock: Clock) -> Update:
         grads, metrics = jax.grad(loss, has_aux=True)(state.model, batch)
         model, optimizer = state.optimizer.step(
-            state.model, self.limited(grads), self.learning_rate(clock), eps=1e-5
+            state.model, self.limited(grads), self._rates(state.model, clock), eps=self.adam_eps
         )
         return Update(state._replace(model=model, optimizer=optimizer), metrics)
 
@@ -237,14 +259,21 @@ class PolicyLearner(Asymmetric, Online):
         clock: Clock,
         per_batch: int | None = None,
     ) -> Update:
-        def descend(state: PolicyState, picked: Array) -> tuple[PolicyState, dict[str, Array]]:
+        def descend(carried: tuple[PolicyState, Any], picked: Array) -> tuple[tuple, dict]:
+            state, stopped = carried
             batch = jax.tree.map(lambda x: x.at[:, picked].get(mode="promise_in_bounds"), sequences)
-            return self.descend(state, split_over_devices(batch, 1), loss, clock)[:2]
+            moved, metrics, _ = self.descend(state, split_over_devices(batch, 1), loss, clock)
+            if (limit := self.kl_limit(clock)) is not None and "policy/kl" in metrics:
+                stopped |= metrics["policy/kl"] > limit
+                moved = jax.tree.map(partial(jnp.where, stopped), state, moved)
+            return (moved, stopped), metrics
 
         sequences = whole_on_each_device(sequences)  # a minibatch draws on all of them
         length, rows = sequences.last.shape
         order = minibatches(key, count, rows, per_batch or self.sequences_per_batch(length, rows))
-        state, metrics = jax.lax.scan(descend, state, order)
+        (state, _), metrics = jax.lax.scan(descend, (state, jnp.array(False)), order)
+        if sequences.explained_variance is not None:
+            metrics["critic/explained_variance"] = sequences.explained_variance
         return Update(state, jax.tree.map(jnp.mean, metrics))
 
 

@@ -28,6 +28,8 @@ class MonteCarlo(OnPolicy):
     learns_late: ClassVar = True
     # It has no critic.
     critic_only: ClassVar = ()  # type: ignore[misc]
+    critic_arch: ClassVar = None  # type: ignore[misc]
+    critic_learning_rate: ClassVar = None  # type: ignore[misc]
 
     n_steps: Size = 512
     """Steps of each copy in a rollout: about as many as an episode has, or more."""

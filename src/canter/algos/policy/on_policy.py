@@ -4,6 +4,7 @@ from functools import partial
 from typing import Self
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 from pydantic import model_validator
 
@@ -12,11 +13,14 @@ from canter.core.agent import Fresh, Phase, Recent, Update
 from canter.core.experience import Step
 from canter.core.options import Size
 from canter.core.schedule import Clock
+from canter.maths.averages import explained_variance
 
 USUAL_SEQUENCE_LENGTH = 32
 
 
 class OnPolicy(PolicyLearner):
+    n_steps: Size = 256
+    batch_size: Size | None = 128
     n_epochs: Size = 10
     """Passes over each rollout."""
 
@@ -70,6 +74,9 @@ class OnPolicy(PolicyLearner):
 
     def examples(self, state: PolicyState, rollout: Step) -> Examples:
         batch = self.judged(state.model, rollout)
+        if batch.value_target is not None:  # its distance from the critic's value is the advantage
+            share = explained_variance(batch.value_target, batch.advantage, batch.obs.alive)
+            batch = batch._replace(explained_variance=jnp.full_like(batch.advantage, share))
         return self.in_sequences(batch._replace(advantage=self.objective(state, batch)))
 
     def update(self, state: PolicyState, rollout: Step, key: PRNGKeyArray, clock: Clock) -> Update:

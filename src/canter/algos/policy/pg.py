@@ -9,7 +9,7 @@ from canter.algos.policy.monte_carlo import MonteCarlo
 from canter.algos.policy.surrogate import PolicyGradient, ScoreFunction
 from canter.core.agent import About
 from canter.core.options import Size
-from canter.core.schedule import ScheduledAmount, constant
+from canter.core.schedule import ScheduledAmount, constant, linear
 from canter.core.spec import UNMIXED
 
 
@@ -19,5 +19,5 @@ class PG(ScoreFunction, MonteCarlo, PolicyGradient):
 
     batch_size: Size | None = None
     n_epochs: Size = 1
-    learning_rate: ScheduledAmount = constant(5e-3)
+    learning_rate: ScheduledAmount = linear(1e-2, 0.0)
     ent_coef: ScheduledAmount = constant(0.01)

@@ -8,12 +8,12 @@ from typing import ClassVar, final
 
 from canter.algos.policy.on_policy import OnPolicy
 from canter.algos.policy.refined import Refined
-from canter.algos.policy.surrogate import Clipped, SurrogateLearner
+from canter.algos.policy.surrogate import Clipped, EarlyStopping, SurrogateLearner
 from canter.core.agent import About
 from canter.core.spec import ANY_ACTIONS
 
 
-class Proximal(Clipped, OnPolicy, SurrogateLearner):
+class Proximal(Clipped, EarlyStopping, OnPolicy, SurrogateLearner):
     """The clipped objective and the critic's error, for several epochs on each rollout."""
 
 

@@ -56,7 +56,10 @@ class PromptPG(Online):
     model_options: ClassVar = ("norm_obs", "embedding_size")
     # The task has encoded its texts already.
     encoder: ClassVar = None  # type: ignore[misc]
+    images: ClassVar = "none"  # type: ignore[misc]
 
+    norm_obs: bool = False
+    """Standardise each element of the embeddings, which blurs how alike they are."""
     batch_size: Size = 20
     """Problems that each copy is given between gradient steps."""
     embedding_size: Size = 128

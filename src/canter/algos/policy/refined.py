@@ -10,7 +10,7 @@ from pydantic import Field
 from canter.algos.policy.cloning import Cloning
 from canter.algos.policy.learner import Examples, Losses, PerStep, PolicyLearner, PolicyState
 from canter.algos.policy.model import ActorCritic, Distribution
-from canter.algos.policy.surrogate import Clipped, PolicyGradient
+from canter.algos.policy.surrogate import Clipped, EarlyStopping, PolicyGradient
 from canter.algos.policy.value_scale import ScaledValues
 from canter.core.agent import Update
 from canter.core.experience import Step
@@ -21,7 +21,7 @@ from canter.maths.losses import clipped_value_loss, dual_clipped, huber
 from canter.nets.adam import shortened
 
 
-class Refined(Clipped, Cloning, ScaledValues, PolicyGradient):
+class Refined(Clipped, EarlyStopping, Cloning, ScaledValues, PolicyGradient):
     model_options: ClassVar[tuple[str, ...]] = (
         *PolicyLearner.model_options,
         "value_norm",

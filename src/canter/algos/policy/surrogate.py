@@ -1,6 +1,7 @@
 """Moving the policy by a loss: one of two surrogates, an entropy bonus, and the critics' errors."""
 
 from abc import abstractmethod
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -49,6 +50,14 @@ class Clipped(Options):
             "policy/clipped": (jnp.abs(ratio - 1) > clip_range).astype(jnp.float32),
         }
         return -clipped_surrogate(ratio, batch.advantage, clip_range), logged
+
+
+class EarlyStopping(Options):
+    target_kl: ScheduledAmount | None = None
+    """Skip the rest of a rollout's epochs once a minibatch's KL passes 1.5 times this."""
+
+    def kl_limit(self, clock: Clock) -> Any:
+        return None if self.target_kl is None else 1.5 * self.target_kl(clock)
 
 
 class PolicyGradient(PolicyLearner):

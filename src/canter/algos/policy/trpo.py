@@ -22,7 +22,7 @@ from canter.algos.policy.on_policy import OnPolicy
 from canter.core.agent import About, Update
 from canter.core.experience import Step
 from canter.core.options import Positive, Real, Size
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, constant, linear
 from canter.core.spec import UNMIXED
 from canter.maths.averages import masked_mean
 from canter.maths.trust_region import Scalar, Vector, conjugate_gradient, natural_step
@@ -46,14 +46,16 @@ class Region(NamedTuple):
 
 
 class TrustRegion(OnPolicy, CriticLearner):
-    n_steps: Size = 256
+    # Only the critics have a step size.
+    critic_learning_rate: ClassVar = None  # type: ignore[misc]
+
     n_epochs: Size = 5
     """Passes of the critics over each rollout."""
     learning_rate: ScheduledAmount = constant(1e-3)
     """Adam's step size, for the critics."""
     normalize_advantage: bool = True
     """Standardise the advantages of each rollout."""
-    target_kl: ScheduledAmount = constant(0.01)
+    target_kl: ScheduledAmount = linear(0.02, 0.002)
     """The paper's δ: the largest mean KL between the policies before and after a step."""
     cg_max_steps: Size = 10
     """Iterations of the conjugate-gradient method."""

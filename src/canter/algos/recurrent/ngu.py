@@ -19,9 +19,10 @@ from canter.algos.recurrent.r2d2 import RecurrentQ
 from canter.algos.value.learner import Fit, QModel, QState
 from canter.core.agent import About, Decision, Update
 from canter.core.experience import Obs, Step, Window
-from canter.core.options import NonNegative, Share, Size
+from canter.core.options import Share, Size
 from canter.core.schedule import Clock
 from canter.core.spec import DISCRETE, Spec
+from canter.core.units import NonNegativeReward, Normalized
 from canter.maths.averages import masked_mean
 from canter.maths.branches import to_joint
 from canter.maths.returns import PerStep, Trajectory
@@ -42,7 +43,7 @@ class NGU(RecurrentQ):
 
     n_policies: Annotated[Size, Field(ge=2)] = 4
     """The paper's N: policies, from seeking only reward to most seeking novelty."""
-    novelty_weight: NonNegative = 0.01
+    novelty_weight: NonNegativeReward = Normalized(0.0003)
     """The last policy's β; the paper's is 0.3. A new state's novelty is near 30, a known one 1."""
     novelty_gamma: Share = 0.99
     """The last policy's discount factor, if it is below gamma."""

@@ -90,7 +90,6 @@ class CriticLagrangian(Lagrangian):
 
     n_cost_critics: ClassVar[int] = 2
 
-    norm_reward: bool = True
     cost_margin: Annotated[Share, Field(lt=1)] = 0.2
     """Aim this share below the limit, since no episode is played to correct the estimate."""
     tau: Share = 0.05

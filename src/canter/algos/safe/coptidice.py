@@ -18,7 +18,7 @@ from canter.algos.training import Training
 from canter.core.agent import About, Logged, Phase, Update
 from canter.core.experience import Survey
 from canter.core.options import NonNegative, Positive, Share
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, constant, linear
 from canter.core.spec import Spec
 from canter.maths.episode_costs import excess
 from canter.maths.losses import soft_chi_conjugate, soft_chi_ratio
@@ -42,8 +42,7 @@ class COptiDICE(Lagrangian, WeightedCloning):
     model_options: ClassVar = ("norm_obs", "net_arch", "activation_fn")
 
     gamma: Annotated[Share, Field(lt=1)] = 0.99
-    norm_reward: bool = True
-    learning_rate: ScheduledAmount = constant(1e-3)
+    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     """Adam's step size, for every network."""
     multiplier_rate: ScheduledAmount = constant(1e-3)
     divergence_weight: Positive = 0.01

@@ -22,8 +22,6 @@ class SACLag(EpisodeLagrangian, OffPolicy, SoftActorCritic):
     about: ClassVar = About("sac_lag", "safe", "Ha et al. 2020", ("continuous",), needs=("cost",))
     n_cost_critics: ClassVar = 1
 
-    norm_reward: bool = True
-
     def objective(self, state: Training, obs: Obs, action: Array, key: PRNGKeyArray) -> PerAction:
         value, cost = super().objective(state, obs, action, key), q_cost(state.model, obs, action)
         return value - state.multiplier.value * cost

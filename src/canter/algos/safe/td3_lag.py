@@ -22,7 +22,6 @@ class TD3Lag(EpisodeLagrangian, OffPolicy, TwinDelayed):
     about: ClassVar = About("td3_lag", "safe", "Ji et al. 2024", ("continuous",), needs=("cost",))
     n_cost_critics: ClassVar = 1
 
-    norm_reward: bool = True
     # TD3's narrower noise leaves the critics' slopes in the action poorly determined.
     action_noise: ScheduledAmount = constant(0.3)
 

@@ -17,8 +17,9 @@ from pydantic import Field
 from canter.algos.value.learner import OnlineQ, QLearner
 from canter.core.agent import About
 from canter.core.experience import Obs
-from canter.core.options import Positive, Size
+from canter.core.options import Size
 from canter.core.spec import DISCRETE, Spec
+from canter.core.units import PositiveReward
 from canter.maths.branches import Branches, legal_by_branch
 from canter.maths.choices import Choice, Draws, Legal, chosen
 from canter.maths.losses import huber
@@ -41,7 +42,7 @@ class BDQ(OnlineQ, QLearner):
 
     n_bins: Annotated[Size, Field(ge=2)] = 11
     """Evenly spaced values of each continuous dimension, with both ends."""
-    huber_delta: Positive | None = None
+    huber_delta: PositiveReward | None = None
     """The error beyond which the loss is linear, or None for the squared error."""
 
     def check(self, spec: Spec) -> None:

@@ -19,6 +19,7 @@ from canter.core.experience import Window
 from canter.core.options import Count, NonNegative, Share, Size
 from canter.core.schedule import Clock, ScheduledShare, constant, linear
 from canter.core.spec import DISCRETE
+from canter.core.units import NonNegativeReward, Normalized
 from canter.maths.branches import to_joint
 from canter.maths.losses import large_margin
 from canter.maths.returns import n_step
@@ -43,7 +44,7 @@ class DQfD(DeepQ):
     """The paper's λ₁: the weight of the loss over return_steps, beside that over one step."""
     margin_weight: NonNegative = 1.0
     """The paper's λ₂: the weight of the margin loss."""
-    margin: NonNegative = 0.8
+    margin: NonNegativeReward = Normalized(0.1)
     """By how much a demonstrated action's value should lead."""
     l2_weight: NonNegative = 1e-5
     """The paper's λ₃: the weight of the squared parameters."""

@@ -12,8 +12,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from canter.algos.value.learner import OnlineQ, QLearner, QModel, duel
 from canter.core.agent import About
 from canter.core.experience import Obs
-from canter.core.options import Positive
 from canter.core.spec import DISCRETE, Spec
+from canter.core.units import PositiveReward
 from canter.maths.branches import legal_joint, to_joint
 from canter.maths.choices import chosen
 from canter.maths.losses import huber, q_learning_target
@@ -27,7 +27,7 @@ class DeepQ(OnlineQ, QLearner):
     """Choose the next action with the online network, and value it with the target network."""
     dueling: bool = False
     """Learn a state value and advantages, and add them."""
-    huber_delta: Positive | None = 1.0
+    huber_delta: PositiveReward | None = None
     """The error beyond which the loss is linear, or None for the squared error."""
 
     def build(self, spec: Spec, key: PRNGKeyArray) -> QModel:

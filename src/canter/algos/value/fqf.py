@@ -16,9 +16,10 @@ from canter.algos.value.iqn import COSINES, Levels, embedded, quantiles_at
 from canter.algos.value.learner import OnlineQ, QLearner, QModel, QState
 from canter.core.agent import About, Update
 from canter.core.experience import Obs, Window
-from canter.core.options import NonNegative, Positive, Size
+from canter.core.options import NonNegative, Size
 from canter.core.schedule import Clock, ScheduledAmount, constant
 from canter.core.spec import DISCRETE, Spec
+from canter.core.units import Normalized, PositiveReward
 from canter.maths.branches import to_joint
 from canter.maths.choices import chosen
 from canter.maths.losses import quantile_huber
@@ -67,7 +68,7 @@ class FQF(OnlineQ, QLearner):
     """Intervals that the proposal cuts the levels into."""
     double_q: bool = False
     """Choose the next action with the online network, and value it with the target network."""
-    huber_delta: Positive = 1.0
+    huber_delta: PositiveReward = Normalized(0.2)
     """The paper's κ. Where returns spread less than this, the quantiles turn into expectiles."""
     fraction_learning_rate: ScheduledAmount = constant(1e-5)
     """Adam's step size for the proposal."""

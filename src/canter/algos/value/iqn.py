@@ -15,8 +15,9 @@ from pydantic import model_validator
 from canter.algos.value.learner import OnlineQ, QLearner, QModel
 from canter.core.agent import About
 from canter.core.experience import Obs
-from canter.core.options import Positive, Real, Size
+from canter.core.options import Real, Size
 from canter.core.spec import DISCRETE, Spec
+from canter.core.units import Normalized, PositiveReward
 from canter.maths.branches import to_joint
 from canter.maths.choices import Draws, chosen
 from canter.maths.losses import midpoints, quantile_huber
@@ -66,7 +67,7 @@ class IQN(OnlineQ, QLearner):
     """Levels drawn for each prediction, and for each target."""
     double_q: bool = False
     """Choose the next action with the online network, and value it with the target network."""
-    huber_delta: Positive = 1.0
+    huber_delta: PositiveReward = Normalized(0.2)
     """The paper's κ. Where returns spread less than this, the quantiles turn into expectiles."""
     risk: Risk = "neutral"
     """The measure of the return that actions maximise, in acting and in the targets."""

@@ -20,7 +20,7 @@ from canter.algos.off_policy import OffPolicy
 from canter.core.agent import Algorithm, Decision, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Positive, Share, Size
-from canter.core.schedule import Clock, ScheduledAmount, ScheduledShare, constant, linear
+from canter.core.schedule import Clock, ScheduledAmount, ScheduledShare, linear
 from canter.core.spec import Spec
 from canter.maths.branches import Branches, from_joint, legal_joint
 from canter.maths.choices import (
@@ -85,11 +85,13 @@ class ValueLearner(FromStore):
         "activation_fn",
     )
 
-    learning_rate: ScheduledAmount = constant(1e-3)
+    learning_rate: ScheduledAmount = linear(1.5e-3, 0.0)
     """Adam's step size."""
-    epsilon: ScheduledShare = linear(1.0, 0.05, fraction=0.2)
+    adam_eps: Positive = 1e-8
+    """Adam's ε, which is added to the root of the second moment."""
+    epsilon: ScheduledShare = linear(1.0, 0.02, fraction=0.2)
     """The chance of a random legal action while exploring."""
-    target_update_interval: Size = 500
+    target_update_interval: Size = 250
     """Environment steps between updates of the target network."""
     tau: Share = 1.0
     """How far the target network moves at each update; 1 copies."""
@@ -140,7 +142,7 @@ class ValueLearner(FromStore):
 
         grads, fit = jax.grad(total, has_aux=True)(state.model)
         model, optimizer = state.optimizer.step(
-            state.model, grads, self.learning_rate(clock), self.max_grad_norm
+            state.model, grads, self.learning_rate(clock), self.max_grad_norm, self.adam_eps
         )
         return Update(state._replace(model=model, optimizer=optimizer), *fit)
 
@@ -148,7 +150,7 @@ class ValueLearner(FromStore):
 class QLearner(ValueLearner):
     """Without memory: each window is folded into one transition."""
 
-    return_steps: Size = 1
+    return_steps: Size = 3
     """Rewards summed before bootstrapping (n-step returns)."""
 
     @property

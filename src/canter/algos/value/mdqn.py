@@ -13,19 +13,20 @@ from canter.algos.value.learner import QModel
 from canter.algos.value.soft import COLDEST, SoftLearner
 from canter.core.agent import About
 from canter.core.experience import Obs
-from canter.core.options import NonNegative, Share
+from canter.core.options import Share
 from canter.core.spec import DISCRETE
+from canter.core.units import NonNegativeReward, Normalized
 
 
 @final
 class MDQN(SoftLearner):
     about: ClassVar = About("mdqn", "value", "Vieillard, Pietquin and Geist 2020", DISCRETE)
 
-    ent_coef: NonNegative = 0.03
+    ent_coef: NonNegativeReward = Normalized(0.003)
     """The temperature τ."""
     munchausen_coef: Share = 0.9
     """The paper's α: the share of τ ln π that is added to the reward."""
-    munchausen_clip: NonNegative = 1.0
+    munchausen_clip: NonNegativeReward = Normalized(0.1)
     """How far below zero τ ln π may go."""
 
     def temperature(self, model: QModel) -> Any:

@@ -48,7 +48,9 @@ class PQN(Online):
     """From one-step targets (0) to whole returns (1)."""
     learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     """Adam's step size."""
-    epsilon: ScheduledShare = linear(1.0, 0.05, fraction=0.2)
+    adam_eps: Positive = 1e-8
+    """Adam's ε, which is added to the root of the second moment."""
+    epsilon: ScheduledShare = linear(1.0, 0.02, fraction=0.2)
     """The chance of a random legal action while exploring."""
     max_grad_norm: Positive | None = 10.0
     """Longest gradient allowed, or None for no limit."""
@@ -114,7 +116,9 @@ class PQN(Online):
             batch = jax.tree.map(lambda x: x.at[picked].get(mode="promise_in_bounds"), rows)
             value, grads = jax.value_and_grad(loss)(state.model, *split_over_devices(batch, 0))
             rate = self.learning_rate(clock)
-            stepped = state.optimizer.step(state.model, grads, rate, self.max_grad_norm)
+            stepped = state.optimizer.step(
+                state.model, grads, rate, self.max_grad_norm, self.adam_eps
+            )
             return PQNState(*stepped), value
 
         order = minibatches(key, self.n_epochs, self.steps_per_iteration, self._rows_per_batch)

@@ -12,8 +12,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from canter.algos.value.learner import OnlineQ, QLearner, QModel
 from canter.core.agent import About
 from canter.core.experience import Obs
-from canter.core.options import Positive, Size
+from canter.core.options import Size
 from canter.core.spec import DISCRETE, Spec
+from canter.core.units import Normalized, PositiveReward
 from canter.maths.branches import to_joint
 from canter.maths.choices import chosen
 from canter.maths.losses import quantile_huber
@@ -27,7 +28,7 @@ class QuantileLearner(QLearner):
     """Quantiles of the return, for each action."""
     double_q: bool = True
     """Choose the next action with the online network, and value it with the target network."""
-    huber_delta: Positive = 1.0
+    huber_delta: PositiveReward = Normalized(0.2)
     """The paper's κ. Where returns spread less than this, the quantiles turn into expectiles."""
 
     def build(self, spec: Spec, key: PRNGKeyArray) -> QModel:

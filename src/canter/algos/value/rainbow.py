@@ -14,7 +14,7 @@ from canter.algos.value.c51 import AtomLearner
 from canter.algos.value.learner import Fit, QModel
 from canter.core.agent import About
 from canter.core.experience import Obs, Window
-from canter.core.options import NonNegative, Share, Size
+from canter.core.options import NonNegative, Share
 from canter.core.schedule import ScheduledShare, constant
 from canter.core.spec import DISCRETE, Spec
 from canter.nets.noise import first_scales, perturbed
@@ -30,7 +30,6 @@ class Rainbow(AtomLearner):
 
     double_q: bool = True
     dueling: bool = True
-    return_steps: Size = 3
     prioritized_replay: bool = True
     priority_alpha: Share = 0.5
     epsilon: ScheduledShare = constant(0.0)

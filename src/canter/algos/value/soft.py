@@ -13,8 +13,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.algos.value.learner import Fit, OnlineQ, QLearner, QModel
 from canter.core.experience import Obs, Window
-from canter.core.options import Positive
 from canter.core.spec import Spec
+from canter.core.units import PositiveReward
 from canter.maths.branches import to_joint
 from canter.maths.choices import Legal, Values, chosen, greedy
 from canter.maths.losses import huber
@@ -31,7 +31,7 @@ def soft_value(q: Values, temperature: Any, legal: Legal) -> Float[Array, "*batc
 
 
 class SoftLearner(OnlineQ, QLearner):
-    huber_delta: Positive | None = 1.0
+    huber_delta: PositiveReward | None = None
     """The error beyond which the loss is linear, or None for the squared error."""
 
     @abstractmethod

@@ -17,6 +17,7 @@ from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative, Positive, Share, Size
 from canter.core.schedule import ScheduledShare, constant
 from canter.core.spec import DISCRETE, Spec
+from canter.core.units import NonNegativeReward
 from canter.maths.distributions import Categorical
 from canter.nets.network import Network
 
@@ -33,10 +34,10 @@ class SQN(SoftLearner):
     epsilon: ScheduledShare = constant(0.0)
     tau: Share = 0.02
     target_update_interval: Size = 8
-    ent_coef: Literal["auto"] | NonNegative = "auto"
+    ent_coef: Literal["auto"] | NonNegativeReward = "auto"
     """The temperature, or "auto" to learn it."""
-    ent_coef_init: Positive = 0.1
-    """Where a learned temperature starts."""
+    ent_coef_init: Positive = 0.01
+    """Where a learned temperature starts, in normalised reward."""
     target_entropy: NonNegative = 0.2
     """The mean entropy to hold, in nats. Where few actions are legal, 90% of the most there is."""
 

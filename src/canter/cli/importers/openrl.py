@@ -26,7 +26,6 @@ _ONLY = {
     "use_orthogonal": (True, "weights always start orthogonal"),
     "gain": (0.01, "the actor's last layer always starts with the gain 0.01"),
     "recurrent_n": (1, "memory is one cell"),
-    "opti_eps": (1e-5, "Adam's epsilon is always 1e-5"),
     "weight_decay": (0, "there is no weight decay"),
 }
 
@@ -60,6 +59,7 @@ class OpenRL(Options):
     value_loss_coef: NonNegative = 0.5
     use_policy_vhead: bool = False
     policy_value_loss_coef: NonNegative = 0.5
+    opti_eps: Positive = 1e-5
     use_max_grad_norm: bool = True
     max_grad_norm: Positive = 10.0
     use_clipped_value_loss: bool = True
@@ -103,7 +103,9 @@ def translate(given: dict[str, Any], algo: str | None, data: str | None) -> Tran
         suited = (name for name, other in REGISTRY.items() if issubclass(other, Refined))
         raise OptionError(f"OpenRL's options are PPO's, so they go with {', '.join(suited)}.")
     name = algorithm.about.name
-    options = _losses(theirs, notes) | _learning(theirs, notes) | _networks(theirs, name, notes)
+    options = (
+        _losses(theirs, notes) | _learning(theirs, name, notes) | _networks(theirs, name, notes)
+    )
     options |= _of_teams(theirs, name, notes)
     if data is not None and theirs.bc_epoch:
         options["bc_epochs"] = theirs.bc_epoch
@@ -166,24 +168,31 @@ def _losses(theirs: OpenRL, notes: list[str]) -> dict[str, Any]:
     }
 
 
-def _learning(theirs: OpenRL, notes: list[str]) -> dict[str, Any]:
-    if theirs.critic_lr != theirs.lr:
-        notes.append(
-            f"critic_lr: left out ({theirs.critic_lr:g}), as the critic also learns at lr."
+def _learning(theirs: OpenRL, algo: str, notes: list[str]) -> dict[str, Any]:
+    def rate(start: float) -> Any:
+        return (
+            {"kind": "linear", "start": start, "end": 0.0} if theirs.use_linear_lr_decay else start
         )
-    falling = {"kind": "linear", "start": theirs.lr, "end": 0.0}
+
     options = {
         "gamma": theirs.gamma,
         "gae_lambda": theirs.gae_lambda if theirs.use_gae else 1.0,
         "n_steps": theirs.episode_length,
         "n_epochs": theirs.ppo_epoch,
-        "learning_rate": falling if theirs.use_linear_lr_decay else theirs.lr,
+        "learning_rate": rate(theirs.lr),
+        "adam_eps": theirs.opti_eps,
+        "log_std_init": 0.0,
         "max_grad_norm": theirs.max_grad_norm if theirs.use_max_grad_norm else None,
         "separate_grad_norms": True,
         "precision": "bfloat16" if theirs.use_amp else "float32",
         "norm_obs": False,
         "norm_reward": False,
+        "images": "pixels",
     }
+    if theirs.critic_lr != theirs.lr and algo == "mat":
+        notes.append(f"critic_lr: left out ({theirs.critic_lr:g}), as all of mat learns at lr.")
+    elif theirs.critic_lr != theirs.lr:
+        options["critic_learning_rate"] = rate(theirs.critic_lr)
     if theirs.n_rollout_threads is not None:
         options["n_envs"] = theirs.n_rollout_threads
     if theirs.mini_batch_size is not None and "num_mini_batch" not in theirs.model_fields_set:

@@ -12,6 +12,7 @@ from canter.cli.importers.expressions import read_expression
 from canter.cli.inputs import as_keywords, read_file
 from canter.core.errors import OptionError, suggestion
 from canter.core.options import NonNegative, Options
+from canter.core.units import KEY as NORMALIZED
 from canter.nets.network import Activation
 from canter.run.config import Settings
 
@@ -20,6 +21,7 @@ _ANY: dict[str, Any] = {"n_envs": 1, "gamma": 0.99}
 _ON_POLICY = _ANY | {"ent_coef": 0.0, "vf_coef": 0.5, "max_grad_norm": 0.5}
 _PPO = _ON_POLICY | {"learning_rate": 3e-4, "n_steps": 2048, "batch_size": 64, "n_epochs": 10}
 _PPO |= {"gae_lambda": 0.95, "clip_range": 0.2, "clip_range_vf": None, "normalize_advantage": True}
+_PPO |= {"target_kl": None}
 _A2C = _ON_POLICY | {"learning_rate": 7e-4, "n_steps": 5, "gae_lambda": 1.0}
 _REPLAY = _ANY | {"buffer_size": 1_000_000, "learning_starts": 100, "gradient_steps": 1}
 _DQN = _REPLAY | {"learning_rate": 1e-4, "batch_size": 32, "train_freq": 4, "tau": 1.0}
@@ -45,6 +47,7 @@ _NETWORKS: dict[str, dict[str, Any]] = {
     "sac": {"net_arch": [256, 256], "activation_fn": "relu", "n_critics": 2},
     "tqc": {"net_arch": [256, 256], "activation_fn": "relu", "n_critics": 2, "n_quantiles": 25},
 }
+_ADAM_EPS = {"ppo": 1e-5, "a2c": 1e-5, "qrdqn": 0.01 / 32}
 _EPSILON = {"dqn": (0.05, 0.1), "qrdqn": (0.01, 0.005)}  # where it ends, and after what share
 
 # Settings that ask for nothing, at these values.
@@ -109,6 +112,7 @@ def translate(entry: dict[str, Any], algo: str, env: str) -> Translation:
     options |= _normalisation(left) | _networks(left, name, notes)
     if "buffer_size" in options:
         options |= _replay(left, options, notes) | _exploration(left, name)
+    options |= _unstated(name, options)
     if name == "a2c" and left.pop("use_rms_prop", True):
         notes.append("use_rms_prop: left out, as Canter's a2c uses Adam.")
     if _takes_atari(left, notes):
@@ -124,6 +128,20 @@ def translate(entry: dict[str, Any], algo: str, env: str) -> Translation:
             )
     checked = find(name)(**options).model_dump(mode="json")
     return Translation(run | {key: checked[key] for key in options}, notes)
+
+
+def _unstated(algo: str, options: dict[str, Any]) -> dict[str, Any]:
+    """What Stable-Baselines3 has no setting for, and does otherwise than Canter's defaults."""
+    fixed = {"images": "pixels", "layer_norm": False, "dueling": False, "huber_delta": 1.0}
+    fixed |= {"ent_coef_init": 1.0, "log_std_init": 0.0, "adam_eps": _ADAM_EPS.get(algo, 1e-8)}
+    fixed |= {"output_penalty": 0.0}
+    if algo == "ppo":
+        del fixed["huber_delta"]
+    found = {k: v for k, v in fixed.items() if k in find(algo).model_fields and k not in options}
+    if options["norm_reward"] and algo not in ("ppo", "a2c"):  # there they are of scaled rewards
+        amounts = {k: (found | options).get(k) for k in ("huber_delta", "ent_coef")}
+        found |= {k: {NORMALIZED: x} for k, x in amounts.items() if isinstance(x, int | float)}
+    return found
 
 
 def _scheduled(value: Any) -> Any:
@@ -163,8 +181,8 @@ def _networks(left: dict[str, Any], algo: str, notes: list[str]) -> dict[str, An
     options = {key: given.pop(key, value) for key, value in usual.items()}
     if isinstance(widths := options["net_arch"], dict):
         options["net_arch"] = widths.get("pi", [])
-        if widths.get("vf" if on_policy else "qf", []) != options["net_arch"]:
-            notes.append("policy_kwargs.net_arch: the critic has the actor's widths.")
+        if algo not in _EPSILON:
+            options["critic_arch"] = widths.get("vf" if on_policy else "qf", [])
     activation = options["activation_fn"] = str(options["activation_fn"]).lower()
     if activation not in get_args(Activation):
         notes.append(f"policy_kwargs.activation_fn: Canter has no {activation}, so this is relu.")

@@ -132,8 +132,7 @@ def _episode(episode: Any, keys: dict[str, Any]) -> dict[str, Any]:
                     f"episode {episode.id} has {len(array)} rows of {role}, but its {steps} steps "
                     f"need {needed}."
                 )
-    narrow = lambda x: x.astype(np.float32) if np.asarray(x).dtype == np.float64 else x  # noqa: E731
-    return map_arrays(narrow, arrays)
+    return arrays
 
 
 def check_folder(path: Path) -> None:

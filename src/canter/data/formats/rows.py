@@ -15,6 +15,7 @@ from canter.data.ordering import arrange
 _ENDS = "terminated", "truncated", "done", "breaks", "gaps"
 _FLAGS = "terminated", "truncated", "done", "episode_starts"
 _SEEN = "observations", "masks"  # all that the closing row of an episode needs
+_PRECISE = "step", "observations", "next_observations"  # read in float64
 _EXACT = 2**24  # whole numbers in float32
 
 
@@ -49,7 +50,7 @@ def _batch(
         parts = [Column(name, before, decimal_comma).numbers(batch[name]) for name in roles[role]]
         sources[role] = [name for name, p in zip(roles[role], parts, strict=True) for _ in p.T]
         with np.errstate(over="ignore"):  # the check for infinities names it
-            cells[role] = np.concatenate(parts, 1, dtype=float if role == "step" else "f4")
+            cells[role] = np.concatenate(parts, 1, dtype=float if role in _PRECISE else "f4")
     if "episode" in roles:
         cells["episode"] = _episode_numbers([batch[name] for name in roles["episode"]], episodes)
     blank: dict[str, Any] = {

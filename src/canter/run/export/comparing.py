@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from canter.core.arrays import Tree
 from canter.core.errors import BoundsError, ExportError
-from canter.core.spaces import assemble, choices, leaves, pick
+from canter.core.spaces import assemble, choices, leaves
 from canter.envs.actions import ActionMap
 from canter.envs.masks import KEY
 from canter.run.acting import Actor
@@ -76,6 +76,7 @@ class _Stage:
     def __init__(self, decider: Decider):
         self._decider, self._random = decider, np.random.default_rng(0)
         self._inputs: Named = {}
+        self._ports = decider.inputs()
         policy, actor = decider.policy, decider.policy._actor
         if decider.given_bounds:
             actor = Actor(actor.algo, actor.spec, decider.rule(self._inputs), policy._weights)
@@ -120,7 +121,14 @@ class _Stage:
     def _show(self, index: int, player: Player) -> tuple[Tree, np.ndarray | None]:
         """An observation and a mask, which also go into the inputs, with any bounds."""
         space, random = player.spec.observation_space, self._random
-        parts = (self._draw(leaf, self._seen(index, path)) for path, leaf in leaves(space))
+        parts = (
+            self._draw(
+                leaf,
+                self._decider.statistics(index, path),
+                self._ports[player.name("obs", path)].dtype,
+            )
+            for path, leaf in leaves(space)
+        )
         obs, mask = assemble(space, parts), None
         if player.takes_a_mask or player.shows_its_mask:
             luck = [random.random(size) for size in player.spec.branches]
@@ -140,17 +148,7 @@ class _Stage:
                 self._inputs[player.name(name)] = side.astype(np.float32)
         return obs, mask
 
-    def _seen(self, index: int, path: tuple) -> tuple[Any, Any] | None:
-        """The mean and deviation of this part in training, if they were kept."""
-        team, statistics = self._decider.team, self._policy._weights.normalizer.obs
-        by_agent = team is not None and team.kinds is not None
-        moments = pick(statistics, (team.kinds[index], *path) if by_agent else path)  # type: ignore[union-attr, index]
-        if moments is None:
-            return None
-        row = index if by_agent else ...
-        return np.asarray(moments.mean)[row], np.sqrt(moments.variance)[row]
-
-    def _draw(self, leaf: Any, seen: tuple[Any, Any] | None) -> np.ndarray:
+    def _draw(self, leaf: Any, seen: tuple[Any, Any] | None, dtype: str) -> np.ndarray:
         if not isinstance(leaf, spaces.Box):
             counts, starts = choices(leaf)
             return (starts + self._random.integers(counts)).reshape(leaf.shape).astype(leaf.dtype)
@@ -162,4 +160,4 @@ class _Stage:
             anywhere = self._random.uniform(np.where(near, low, 0), np.where(near, high, 0))
             x = np.where(near, anywhere, x)
         x = np.clip(x if leaf.dtype.kind == "f" else np.round(x), low, high)
-        return np.asarray(x, np.float32).astype(leaf.dtype)
+        return np.asarray(x).astype(dtype).astype(leaf.dtype)

@@ -8,10 +8,12 @@ import numpy as np
 
 from canter.core.agent import bounds_map_of, critic_only_keys
 from canter.core.experience import Obs
-from canter.core.spaces import leaves
+from canter.core.origins import is_blurred
+from canter.core.spaces import leaves, pick
 from canter.core.team import TeamSpec
 from canter.envs.team_actions import AnyRule, TeamRule, action_map, bounds_rule
 from canter.run.acting import Mind, acting_key, decide, with_some_state
+from canter.run.export.graph import CENTRED
 from canter.run.export.players import Player
 from canter.run.export.result import Port
 from canter.run.policy import Policy
@@ -30,20 +32,44 @@ class Decider:
         rule = self._actor.rule
         ruled = rule.agents if isinstance(rule, TeamRule) else [None]
         self.given_bounds = [p for p in self.players if bounds_given and p.agent in ruled]
+        self.origins = {
+            player.name("obs", path): spec.origins[key]
+            for index, player in enumerate(self.players)
+            for path, _ in leaves(player.spec.observation_space)
+            if (key := ("value", *self._shared_path(index, path))) in spec.origins
+        }
         self._mind = self._actor.new_mind(1)
         # What it carries from step to step. An action need not depend on all of it.
         self.carried, self._structure = jax.tree.flatten(self._mind._replace(fresh=None))  # type: ignore[arg-type]
 
     def inputs(self) -> dict[str, Port]:
         ports: dict[str, Port] = {}
-        for player in self.players:
+        for index, player in enumerate(self.players):
             ports |= player.inputs(with_bounds=player in self.given_bounds)
+            for path, leaf in leaves(player.spec.observation_space):
+                name, seen = player.name("obs", path), self.statistics(index, path)
+                if name in self.origins and seen and is_blurred(*seen):
+                    ports[name] = Port(leaf.shape, leaf.dtype.name)
         if self.team is not None:
             ports["alive"] = Port(self.team.agent_axis, "bool")
         sums = {"reward": self._mind.earned, "cost": self._mind.spent}
         ports |= {name: Port((), "float32") for name, total in sums.items() if total is not None}
         unseen = self.for_critics()
         return dict(sorted(ports.items(), key=lambda pair: pair[0] in unseen))
+
+    def statistics(self, index: int, path: tuple) -> tuple[Any, Any] | None:
+        """The mean and deviation of one part of a player's observation, if training kept them."""
+        shared = self._shared_path(index, path)
+        moments = pick(self.policy._weights.normalizer.obs, shared)
+        if moments is None:
+            return None
+        row = ... if shared == path else index
+        origin = self._actor.spec.origins.get(("value", *shared), 0)
+        return np.asarray(moments.mean, float)[row] + origin, np.sqrt(moments.variance)[row]
+
+    def _shared_path(self, index: int, path: tuple) -> tuple:
+        kinds = None if self.team is None else self.team.kinds
+        return path if kinds is None else (kinds[index], *path)
 
     def outputs(self) -> dict[str, Port]:
         return {name: port for player in self.players for name, port in player.outputs().items()}
@@ -69,6 +95,8 @@ class Decider:
         obs = with_some_state(spec, spec.restricted(self._shown(given)), (1,))
         if (rule := self.rule(given)) is not None:
             obs = obs._replace(bounds=rule.traced(obs))
+        centred = {name: given[CENTRED + name] for name in self.origins}
+        obs = obs._replace(value=self._shown(given | centred).value)
         mind: Mind = jax.tree.unflatten(self._structure, carried)._replace(
             fresh=jnp.reshape(fresh, 1)
         )

@@ -77,7 +77,7 @@ def _model(decider: Decider) -> onnx.ModelProto:
         parts = [after[index].ravel().astype(jnp.float32) for index in kept]
         return actions | {"next_memory": jnp.concatenate([jnp.ones(1), *parts])}
 
-    graph = Graph(inputs)
+    graph = Graph(inputs, decider.origins)
     results = translate(graph, decide, graph.inputs)
     if missing := untranslated(graph, results):
         raise _Untranslatable(
@@ -93,7 +93,7 @@ def _remembered(decider: Decider) -> list[int]:
     if not names:
         return []
     carried = {n: Port(x.shape, x.dtype.name) for n, x in zip(names, decider.carried, strict=True)}
-    graph = Graph(decider.inputs() | carried)
+    graph = Graph(decider.inputs() | carried, decider.origins)
     actions, after = translate(
         graph, decider, graph.inputs, [graph.inputs[n] for n in names], False
     )

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 from canter.run.export.result import Port
 
 OPSET, IR_VERSION = 17, 8  # of 2022, which most runtimes have
-BATCH = "batch"
+BATCH, CENTRED = "batch", "centred/"
 
 
 class Value(NamedTuple):
@@ -31,12 +31,20 @@ def carrier(dtype: Any) -> np.dtype:
 
 
 class Graph:
-    def __init__(self, inputs: dict[str, Port]):
+    def __init__(self, inputs: dict[str, Port], origins: dict[str, np.ndarray]):
+        """An input with an origin is also offered less that origin, under `CENTRED` + its name."""
         self._ports, self._nodes = inputs, list[onnx.NodeProto]()
         self._constants: dict[str, onnx.TensorProto] = {}
         self._reshaped: dict[str, Value] = {}  # what each result of a reshape was made from
-        given = (Value(name, port.shape, np.dtype(port.dtype)) for name, port in inputs.items())
-        self.inputs = {x.name: self.cast(x, carrier(x.dtype)) for x in given}
+        given = {name: Value(name, p.shape, np.dtype(p.dtype)) for name, p in inputs.items()}
+        self.inputs = {name: self.cast(x, carrier(x.dtype)) for name, x in given.items()}
+        self.inputs |= {CENTRED + name: self._less(given[name], x) for name, x in origins.items()}
+
+    def _less(self, x: Value, origin: np.ndarray) -> Value:
+        """The difference is taken before any digits of `x` are lost."""
+        x = self.cast(x, np.promote_types(x.dtype, np.float32))
+        offset = self.node("Cast", origin, to=helper.np_dtype_to_tensor_dtype(x.dtype))
+        return self.cast(x._replace(name=self.node("Sub", x, offset)), np.float32)
 
     def node(self, operation: str, *operands: Any, results: int = 1, **attributes: Any) -> str:
         """The name of its first result. Any others add "/1" and so on to it.

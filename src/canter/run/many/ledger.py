@@ -13,6 +13,7 @@ from canter.core.files import FORMAT, read_json, reading, write_text
 from canter.run import folder
 from canter.run.many.job import PLACEMENT, Status
 from canter.run.many.plan import described, shown
+from canter.run.migration import OLD_PRESET, with_old_preset
 
 _FREE_TO_CHANGE = *PLACEMENT, "callback"
 
@@ -23,6 +24,16 @@ def essentials(keywords: dict[str, Any]) -> dict[str, Any]:
     if isinstance(kept.get("steps"), str | float):  # 1e5 is 100000
         kept["steps"] = int(float(kept["steps"]))
     return described(kept)
+
+
+def as_begun(file: Path | None, keywords: dict[str, Any], overwrite: bool) -> dict[str, Any]:
+    """The keywords under which new runs get the defaults and presets that the earlier ones had."""
+    if file is None or overwrite or not file.exists():
+        return keywords
+    stored = read_json(file, "list of runs")
+    with reading(file, "list of runs"):
+        is_old = stored["format"] == 1 or str(stored["given"].get("preset")).startswith(OLD_PRESET)
+    return with_old_preset(keywords) if is_old else keywords
 
 
 class _Entry(BaseModel, defer_build=True):
@@ -70,6 +81,7 @@ class Ledger:
         stored = read_json(file, "list of runs")
         with reading(file, "list of runs"):
             before, runs = dict(stored["given"]), stored["runs"]
+            before = with_old_preset(before) if stored["format"] == 1 else before
             runs = {name: _Entry.model_validate(run).model_dump() for name, run in runs.items()}
         if overwrite:
             self.replaced = list(runs)

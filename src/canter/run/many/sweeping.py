@@ -14,7 +14,7 @@ from canter.run.interrupts import deferred_signals
 from canter.run.launch import PathLike
 from canter.run.many.executors import Lost, device_kind, executor
 from canter.run.many.job import Job, Result
-from canter.run.many.ledger import Ledger
+from canter.run.many.ledger import Ledger, as_begun
 from canter.run.many.plan import Checker, described, read_seeds, settings_of
 from canter.run.many.results import Sweep, SweepRun
 from canter.run.many.together import in_batches
@@ -69,7 +69,8 @@ def sweep(
     how, display = Spreading(parallel=parallel, jobs=jobs), Display(progress)
     if how.parallel == "batch" and (ray_address is not None or jobs is not None):
         raise OptionError('parallel="batch" is one process, so it takes no jobs or ray_address.')
-    path, shared = None if out is None else as_path(out), {"env": env, **keywords}
+    path = None if out is None else as_path(out)
+    shared = as_begun(path and path / folder.SWEEP, {"env": env, **keywords}, overwrite)
     seeds, check = read_seeds(seeds), Checker()
     settings = settings_of(algos, grid, shared, len(seeds))
 

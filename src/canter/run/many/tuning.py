@@ -20,7 +20,7 @@ from canter.run.interrupts import deferred_signals
 from canter.run.launch import PathLike
 from canter.run.many.executors import Lost, device_kind, executor
 from canter.run.many.job import Job
-from canter.run.many.ledger import Ledger, essentials
+from canter.run.many.ledger import Ledger, as_begun, essentials
 from canter.run.many.plan import (
     MOST_RUNS,
     Checker,
@@ -103,7 +103,8 @@ def tune(
     effort, seeds = _Effort(trials=trials, jobs=jobs, prune=prune), read_seeds(seeds)
     if effort.trials * len(seeds) > MOST_RUNS:
         raise OptionError(f"A search has at most {MOST_RUNS:,} runs: trials times seeds.")
-    path, shared, check = None if out is None else as_path(out), {"env": env, **keywords}, Checker()
+    path, check = None if out is None else as_path(out), Checker()
+    shared = as_begun(path and path / folder.STUDY, {"env": env, **keywords}, overwrite)
     check_keywords(shared, search if isinstance(search, dict) else ())
     start = check(shared | {"algo": algo})[0]
     if start.source is None or not start.settings.eval_every:

@@ -5,13 +5,16 @@ A table `[PRESET."ENV"]` holds options. One of its inner tables `bounded` and `u
 """
 
 import tomllib
-from collections.abc import Container
+from collections.abc import Callable, Container
 from importlib import resources
 from typing import Any
 
 from canter.core.errors import OptionError, suggestion
+from canter.run.migration import OLD_PRESET
 
 NAMES = ("auto", "none", "tuned", "reference", "atari")
+
+Files = Callable[[str], dict[str, Any]]  # from a file's name to its tables
 
 
 def shipped(algo: str) -> dict[str, dict[str, dict[str, Any]]]:
@@ -20,22 +23,23 @@ def shipped(algo: str) -> dict[str, dict[str, dict[str, Any]]]:
     return tomllib.loads(file.read_text(encoding="utf-8")) if file.is_file() else {}
 
 
-def for_atari(algo: str | None, known: Container[str]) -> dict[str, Any]:
+def for_atari(algo: str | None, known: Container[str], files: Files = shipped) -> dict[str, Any]:
     """Of the tables that name the algorithm or "*", the options that it has."""
-    tables: dict[str, Any] = shipped("atari")
+    tables: dict[str, Any] = files("atari")
     chosen = (table for names, table in tables.items() if {algo, "*"} & {*names.split()})
     return {name: value for table in chosen for name, value in table.items() if name in known}
 
 
 def preprocessing(preset: str, env: Any, env_kwargs: Any) -> str | None:
     """What a preset does to the environment. Asking for a game's RAM turns "auto" off."""
+    preset = str(preset).removeprefix(OLD_PRESET)
     from_ram = isinstance(env_kwargs, dict) and env_kwargs.get("obs_type") == "ram"
     is_game = isinstance(env, str) and env.rpartition(":")[2].startswith("ALE/") and not from_ram
     return "atari" if preset == "atari" or (preset == "auto" and is_game) else None
 
 
 def choose(
-    preset: str, algo: str | None, env_id: str | None, *, bounded: bool
+    preset: str, algo: str | None, env_id: str | None, *, bounded: bool, files: Files = shipped
 ) -> tuple[str, dict[str, Any]]:
     """The name and the options of the preset that applies. `algo` is None for a user's own."""
     if preset not in NAMES:
@@ -43,7 +47,7 @@ def choose(
     if preset == "atari":
         raise OptionError('preset="atari" needs a game, with preprocess="atari".')
     name = "tuned" if preset == "auto" else preset
-    by_env = shipped(algo).get(name, {}) if algo else {}
+    by_env = files(algo).get(name, {}) if algo else {}
     if env_id not in by_env:
         if preset in ("auto", "none"):
             return "none", {}

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from canter.core.errors import StorageError
 from canter.core.files import reading
 from canter.run import folder
+from canter.run.migration.format_1 import upgraded_config
 
 MOST_RUNS = 10_000
 LARGEST_METRICS_BYTES = 10**9
@@ -59,6 +60,7 @@ def _read(path: Path) -> StoredRun:
     config = folder.read_config(path)
     with reading(path / folder.CONFIG, "config"):
         _Needed.model_validate(config)
+        config = upgraded_config(config)
     points: dict[str, list[tuple[float, float]]] = {name: [] for name in DRAWN}
     file, steps = path / folder.METRICS, 0
     with reading(file, "file of metrics"), file.open("rb") as lines:

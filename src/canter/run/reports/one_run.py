@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from canter.run import limits, result
+from canter.run.diagnosis import diagnose
 from canter.run.metrics import Row
 from canter.run.reports.page import as_text, draw_limit, figure, new_axes, over_steps, page
 
@@ -30,16 +31,19 @@ def render(config: dict[str, Any], rows: list[Row], steps: int, updates: int) ->
 
     names = dict.fromkeys(name for row in rows for name in row)
     chart = partial(_figure, rows, "gradient steps" if offline else "environment steps")
-    main = chart("Return", ["train/return", "eval/return"], (10, 3.4))
+    random = next((row["random/return"] for row in rows[::-1] if "random/return" in row), None)
+    main = chart("Return", ["train/return", "eval/return"], (10, 3.4), random=random)
     costs, small = ["train/cost", "eval/cost"], []
     if limit is None:
         small.append(chart("Cost", costs))
     else:
         main += chart("Cost", costs, (10, 2.6), limit)
+    if "eval/value" in names:
+        small.append(chart("Discounted return", ["eval/value", "eval/discounted_return"]))
     small.append(chart("Length", ["train/length", "eval/length"]))
     for name in names:
         varies = len({row[name] for row in rows if name in row}) > 1
-        drawn = name in ("step", "updates") or name.startswith(("train/", "eval/"))
+        drawn = name in ("step", "updates") or name.startswith(("train/", "eval/", "random/"))
         if not drawn and (varies or name.startswith("validation/")):
             small.append(chart(name, [name]))
     options = "".join(
@@ -49,6 +53,7 @@ def render(config: dict[str, Any], rows: list[Row], steps: int, updates: int) ->
     )
     versions = ", ".join(f"{name} {number}" for name, number in config["versions"].items())
     body = (
+        "".join(f'<p class="over">{escape(text)}</p>' for text in diagnose(config, rows)),
         _verdict(limit, rows) + (main or ("" if offline else "<p>No episode has ended yet.</p>")),
         f'<div class="charts">{"".join(small)}</div>',
         f'<h2>Options</h2><dl>{options}</dl><p class="summary">{escape(versions)}</p>',
@@ -71,6 +76,7 @@ def _figure(
     names: list[str],
     inches: tuple[float, float] = (4, 2.4),
     limit: float | None = None,
+    random: float | None = None,
 ) -> str:
     curves = {name: [(row["step"], row[name]) for row in rows if name in row] for name in names}
     if not any(curves.values()):
@@ -80,7 +86,7 @@ def _figure(
         if points:
             parts = np.array_split(np.array(points, float), min(len(points), MOST_POINTS))
             x, y = np.array([part.mean(0) for part in parts]).T
-            scored = name.startswith("eval/")
+            scored = name.startswith("eval/") and name != "eval/value"
             axes.plot(
                 x,
                 y,
@@ -88,10 +94,16 @@ def _figure(
                 marker="o" if len(x) == 1 or (scored and len(x) <= 50) else None,
                 markersize=4,
                 linewidth=1.5,
-                label="evaluation" if scored else "training",
+                label="evaluation"
+                if scored
+                else "the critic's estimate"
+                if name == "eval/value"
+                else "training",
             )
     if limit is not None:
         draw_limit(axes, limit)
+    if random is not None:
+        axes.axhline(random, color="#868e96", linestyle=":", linewidth=1.5, label="random play")
     if len(names) > 1:
         axes.legend(frameon=False)
     over_steps(axes, unit)

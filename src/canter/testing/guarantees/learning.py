@@ -1,4 +1,4 @@
-"""It learns the right values at each kind of ending, and its defaults learn a small task."""
+"""It learns the right values at each kind of ending, in any units, and at its defaults."""
 
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from canter.testing import jax_tasks
 from canter.testing.guarantees import guarantee
 from canter.testing.logs import play
 from canter.testing.subject import Subject, solo
-from canter.testing.tasks import ENDING_VALUES, LOOP, START, Follow
+from canter.testing.tasks import ENDING_VALUES, LOOP, START, Follow, Measured
 
 QUICK_VALUES = {
     "gamma": 0.9,
@@ -31,6 +31,8 @@ QUICK_VALUES = {
     "return_steps": 2,
     "norm_reward": True,  # values are in the environment's units all the same
 }
+# Of two features, the reward and the cost. Powers of two change no digit of a float.
+OTHER_UNITS = 2.0**-20, 2.0**14, 2.0**-17, 2.0**11
 TEACHERS = {
     "discrete": lambda obs: np.where(obs[:, :1] > 0, 3, 0),
     "continuous": lambda obs: np.where(obs[:, :1] > 0, [0.7, 0], [-0.7, 0]),
@@ -64,6 +66,30 @@ def check_values(subject: Subject, env: Any) -> None:
 @guarantee("value")
 def values_across_each_kind_of_ending(subject: Subject, kind: str, folder: Path) -> None:
     check_values(subject, partial(jax_tasks.Endings, kind))
+
+
+def learned_in(subject: Subject, kind: str, units: tuple[float, ...], **options: Any) -> Any:
+    """The losses of a short run, then its policy's actions, and its values in units of one."""
+    make = partial(Measured, kind, units)
+    if subject.needs("cost") or options.get("saute"):
+        options["cost_limit"] = 3 * units[3]
+    run = subject.train(make, log_every=32, **options)
+    losses = [{name: x for name, x in row.items() if "loss/" in name} for row in run.metrics]
+    assert losses[-1]
+    policy, env, actions, values = solo(run.policy), make(), [], []
+    for seed in range(8):
+        obs, _ = env.reset(seed=seed)
+        policy.reset(seed)
+        values += [policy.value(obs) / units[2]] if subject.has("value") else []
+        values += [policy.cost_value(obs) / units[3]] if subject.has("cost_value") else []
+        actions.append(policy.act(obs, explore=seed % 2 == 1))
+    return losses, actions, values
+
+
+@guarantee()
+def units_change_nothing(subject: Subject, kind: str, folder: Path) -> None:
+    ones, other = (learned_in(subject, kind, units) for units in ((1, 1, 1, 1), OTHER_UNITS))
+    np.testing.assert_equal(other, ones)
 
 
 @guarantee(kinds=("discrete", "continuous", "hybrid", "picks"))
