@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-slow test-all lint format docs catalogue speed scores lock
+.PHONY: demo test test-slow test-all lint format docs catalogue speed scores defaults lock
 
 demo: $(VENV)/installed
 	$(BIN)/canter train sac Pendulum-v1 --bounds pendulum-stabilize --out runs/demo --overwrite
@@ -39,6 +39,11 @@ speed: $(VENV)/installed
 
 scores: $(VENV)/installed
 	$(BIN)/python benchmarks/scores.py $(ARGS)
+
+defaults: $(VENV)/installed
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock \
+		--requirement benchmarks/suite/requirements.txt
+	$(BIN)/python benchmarks/defaults.py $(ARGS)
 
 # Needs uv. One file serves every platform and version of Python.
 lock:

@@ -1,0 +1,1 @@
+"""The tasks on which Canter's defaults are chosen and scored."""

@@ -1,0 +1,29 @@
+"""Train and score one Stable-Baselines3 agent on a task, and print the result as JSON."""
+
+import json
+import sys
+
+import stable_baselines3
+import torch
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+from suite.tasks import TASKS, play
+
+
+def score(algo: str, name: str, seed: int, steps: int, normalized: bool) -> dict[str, float]:
+    torch.set_num_threads(1)
+    task = TASKS[name]
+    env = DummyVecEnv([task.make])
+    if normalized:
+        env = VecNormalize(env, norm_obs=env.observation_space.dtype.kind == "f")
+    model = getattr(stable_baselines3, algo.upper())("MlpPolicy", env, seed=seed, device="cpu")
+    model.learn(steps)
+
+    def act(obs, info):
+        return model.predict(env.normalize_obs(obs) if normalized else obs, deterministic=True)[0]
+
+    return play(task, act)
+
+
+if __name__ == "__main__":
+    print(json.dumps(score(*json.loads(sys.argv[1]))))

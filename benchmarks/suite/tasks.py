@@ -1,0 +1,109 @@
+"""The suite, and how a policy is scored on it. Nothing here needs Canter, so peers use it too."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+
+from suite import public
+from suite.applied import (
+    battery,
+    blender,
+    campaign,
+    fares,
+    heat_pump,
+    reservoir,
+    stockroom,
+    workshop,
+)
+
+EVALUATION_SEED, EVALUATION_EPISODES = 1_000_000, 100
+
+
+@dataclass(frozen=True)
+class Task:
+    about: str
+    env: str | Callable[[], gym.Env]
+    script: Callable[[Any, dict], Any]
+    continuous: bool = False
+    cost_limit: float | None = None
+    multiple: int = 1  # of the usual steps, for every library alike
+
+    @property
+    def kind(self) -> str:
+        return "cost" if self.cost_limit else "continuous" if self.continuous else "discrete"
+
+    def make(self) -> gym.Env:
+        return gym.make(self.env) if isinstance(self.env, str) else self.env()
+
+
+TUNING = {
+    "cartpole": Task("CartPole-v1", "CartPole-v1", public.balance_pole),
+    "acrobot": Task("Acrobot-v1", "Acrobot-v1", public.swing_acrobot),
+    "mountain-car": Task("MountainCar-v0", "MountainCar-v0", public.rock_car, multiple=3),
+    "lander": Task("LunarLander-v3", "LunarLander-v3", public.land, multiple=2),
+    "room": Task("MiniGrid's Empty-Random-6x6", public.room, public.walk_to_goal),
+    "pallets": Task(
+        "Stock-keeping, by the pallet",
+        partial(stockroom.Stockroom, pallets=True),
+        stockroom.script_in_pallets,
+    ),
+    "workshop": Task("Scheduling jobs, with masks", workshop.Workshop, workshop.script),
+    "pendulum": Task("Pendulum-v1", "Pendulum-v1", public.swing_pendulum, continuous=True),
+    "hill-climb": Task(
+        "MountainCarContinuous-v0",
+        "MountainCarContinuous-v0",
+        public.rock_car_gently,
+        True,
+        multiple=3,
+    ),
+    "stockroom": Task("Stock-keeping", stockroom.Stockroom, stockroom.script, continuous=True),
+    "battery": Task(
+        "Trading power, for 720 steps", battery.Battery, battery.script, continuous=True
+    ),
+    "heat-pump": Task(
+        "Heating a house", heat_pump.HeatPump, heat_pump.script, True, heat_pump.COST_LIMIT
+    ),
+}
+# No default may be chosen by a result on these. One that has served for that moves up.
+HELD_OUT = {
+    "fares": Task("Pricing seats, for 30 steps", fares.Fares, fares.script),
+    "cards": Task("POPGym's HigherLowerEasy", public.cards, public.guess_card),
+    "blender": Task(
+        "A tank's level and temperature", blender.Blender, blender.script, continuous=True
+    ),
+    "motor": Task(
+        "gym-electric-motor's series DC motor",
+        public.motor,
+        public.control_current,
+        continuous=True,
+    ),
+    "reservoir": Task(
+        "Hydropower", reservoir.Reservoir, reservoir.script, True, reservoir.COST_LIMIT
+    ),
+    "campaign": Task(
+        "Bidding for clicks", campaign.Campaign, campaign.script, cost_limit=campaign.COST_LIMIT
+    ),
+}
+TASKS = TUNING | HELD_OUT
+
+
+def play(
+    task: Task,
+    act: Callable[[Any, dict], Any] | None,
+    episodes: int = EVALUATION_EPISODES,
+    seed: int = EVALUATION_SEED,
+) -> dict[str, float]:
+    """The mean return and cost of an episode. Without `act`, legal actions are drawn at random."""
+    env, earned, spent = task.make(), 0.0, 0.0
+    env.action_space.seed(seed)
+    for episode in range(episodes):
+        (obs, info), over = env.reset(seed=seed + episode), False
+        while not over:
+            action = act(obs, info) if act else env.action_space.sample(info.get("action_mask"))
+            obs, reward, terminated, truncated, info = env.step(action)
+            earned, spent = earned + reward, spent + info.get("cost", 0)
+            over = terminated or truncated
+    return {"return": float(earned / episodes), "cost": float(spent / episodes)}
