@@ -63,8 +63,10 @@ def _no_better_than_random(config: Config, rows: list[Row]) -> str | None:
         return None
     if score > baseline + CLEAR_LEAD * error or (limit is not None and cost > limit):
         return None
-    verdict = "worse than" if score < baseline - CLEAR_LEAD * error else "no better than"
-    advice = _advice(config, "more steps", _lower_rate(config))
+    is_worse = score < baseline - CLEAR_LEAD * error
+    tries = ["more steps", _lower_rate(config)]
+    advice = _advice(config, *tries[:: -1 if is_worse else 1])
+    verdict = "worse than" if is_worse else "no better than"
     return f"The policy earns {score:.4g}: {verdict} {against}. {advice}"
 
 

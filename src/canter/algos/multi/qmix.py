@@ -20,17 +20,19 @@ from canter.nets.team import Central, View
 
 
 class Monotonic(TeamQLearner):
-    model_options: ClassVar = (*TeamQLearner.model_options, "mixer_width")
+    model_options: ClassVar = (*TeamQLearner.model_options, "mixer_width", "layer_norm")
 
-    # The mixer multiplies any overestimate, which runs away if it is wide or its target is quick.
+    # The mixer multiplies any overestimate, so it is narrow, normalised and slow to move.
     learning_rate: ScheduledAmount = linear(5e-4, 0.0)
     target_update_interval: Size = 2000
     mixer_width: Size = 8
     """Of the mixer's hidden layer."""
+    layer_norm: bool = True
+    """Normalise the hypernetwork's hidden layer, so that an unfamiliar state cannot look best."""
 
     def new_mixer(self, spec: Spec, key: PRNGKeyArray) -> Central:
         weights = (spec.agent_axis[0] + 2) * self.mixer_width + 1
-        return self.central(spec, weights, key, widths=self.net_arch[-1:])
+        return self.central(spec, weights, key, widths=self.net_arch[-1:], layer_norm=self.layer_norm)
 
     def mixed(self, model: TeamQModel, utilities: PerStep, view: View) -> TeamValue:
         width = self.mixer_width
