@@ -30,6 +30,7 @@ class HalfWay(canter.JaxEnv):
 @pytest.mark.parametrize("algo", ["ddpg", "td3"])
 def test_the_actor_finds_the_best_action_of_each_state(algo):
     sizes = {"steps": 12_000, "net_arch": (32, 32), "buffer_size": 12_000, "learning_starts": 2000}
+    sizes |= {"batch_size": 128}
     policy = train_small(algo, HalfWay, learning_rate=SETTLING, action_noise=0.5, **sizes).policy
     actions = [policy.act([state])[0] for state in (-0.8, 0, 0.8)]
     assert actions == pytest.approx([-0.4, 0, 0.4], abs=0.08)

@@ -71,6 +71,6 @@ class Chain(canter.JaxEnv):
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"dueling": True, "prioritized_replay": True}])
 def test_random_data_gives_the_optimal_values_of_a_chain(options):
-    run = train_small("dqn", Chain, steps=12_000, gamma=0.9, epsilon=1, **options)
+    run = train_small("dqn", Chain, steps=12_000, gamma=0.9, epsilon=1, return_steps=1, **options)
     values = [run.policy.value(place) for place in range(5)]
     assert values == pytest.approx(0.9 ** np.arange(4, -1, -1), abs=0.02)

@@ -187,5 +187,6 @@ def test_iql_values_a_state_at_an_expectile_and_clones_the_better_action(expecti
 @slow
 def test_crr_weighs_each_action_by_its_advantage():
     data = bandit(EVEN, EVEN)  # on which bc gives 0
-    assert best("crr", data) == pytest.approx(1 / np.tanh(1) - 1, abs=0.04)  # the mean of eᵃ
+    mean_under_exp = 1 / np.tanh(1) - 1
+    assert best("crr", data, advantage_temperature=1) == pytest.approx(mean_under_exp, abs=0.04)
     assert best("crr", data, weighting="binary") > 0.7

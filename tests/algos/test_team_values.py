@@ -82,7 +82,9 @@ def test_the_non_monotonic_game(algo, options, earned):
         algo, model = policy._actor.algo, jax.tree.map(jnp.asarray, policy._weights.model)
         now = seen(algo, model, Obs(jnp.zeros((9, 2), int), alive=jnp.ones((9, 2), bool)))
         table = algo.estimate(model, now, jnp.indices((3, 3)).reshape(2, 9).T).reshape(3, 3)
-        np.testing.assert_allclose(table, env.payoff, atol=0.2)
+        np.testing.assert_allclose(
+            table * policy._weights.normalizer.reward_scale, env.payoff, atol=0.2
+        )
 
 
 def test_qmixs_mixer_never_falls_as_a_utility_rises():

@@ -30,8 +30,9 @@ def test_only_small_products_keep_to_one_thread():
 @pytest.mark.slow
 @pytest.mark.parametrize(("algo", "steps"), [("ppo", 32), ("sac", 44)])
 def test_bfloat16_rounds_the_products_but_not_the_weights(algo, steps):
+    options = {"steps": steps, "log_every": steps, "norm_obs": False}  # or the first inputs are 0
     fine, coarse = (
-        train_small(algo, Drift("continuous"), steps=steps, log_every=steps, precision=precision)
+        train_small(algo, Drift("continuous"), precision=precision, **options)
         for precision in ("float32", "bfloat16")
     )
     loss = "loss/value" if algo == "ppo" else "loss/q"

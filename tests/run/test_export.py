@@ -38,7 +38,7 @@ def test_a_bounded_policy_acts_alike_on_any_number_of_real_observations(tmp_path
         {"obs": ((3,), "float32")},
         {"action": ((1,), "float32")},
     )
-    assert json.loads(model.get_modelmeta().custom_metadata_map["canter"])["format"] == 1
+    assert json.loads(model.get_modelmeta().custom_metadata_map["canter"])["format"] == 2
     for size in (1, 300):
         obs = np.array([env.reset(seed=seed)[0] for seed in range(size)])
         np.testing.assert_allclose(

@@ -3,7 +3,9 @@ import pytest
 from nbclient import NotebookClient
 
 CELL = """
+import warnings
 import canter
+warnings.filterwarnings("ignore", "The (policy earns|return fell)")  # so short a run fails
 options = dict(steps=4000, net_arch=[8], eval_episodes=1, out="run")
 run = canter.train("dqn", "CartPole-v1", **options)
 canter.train("dqn", "CartPole-v1", progress=False, **options | {"out": None})

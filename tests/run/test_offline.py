@@ -147,7 +147,7 @@ def test_init_takes_an_offline_policy_online(offline, online, env, tmp_path):
     options = those_of(online, still) | ({"cost_limit": 99} if needs(online, "cost") else {})
     run = canter.train(online, env, init=tmp_path, steps=1, eval_every=0, **options)
     assert (run.config["net_arch"], run.config["norm_obs"]) == ([9], True)
-    assert run.config["norm_reward"] == (online in ("ppo", "trpo", "sac_lag"))
+    assert run.config["norm_reward"]
     for obs in np.random.default_rng(0).uniform(
         -1, 1, (10, 2)
     ):  # the normaliser has moved a little

@@ -115,7 +115,12 @@ def test_progress_in_a_log_is_plain_lines(capsys):
 def test_init_starts_from_a_saved_policy(tmp_path):
     first = train_small("dqn", Follow, out=tmp_path)
     second = train_small("dqn", Follow, init=tmp_path, seed=1, learning_rate=0)
-    assert same_arrays(weights(first.policy), weights(second.policy))
+    before, after = (
+        {name: x for name, x in weights(run.policy).items() if name.startswith("model.")}
+        for run in (first, second)
+    )
+    assert same_arrays(before, after)
+    assert weights(second.policy)["normalizer.obs.samples"] == first.steps + second.steps
     with pytest.raises(canter.CanterError, match=r"another architecture.*Leave out the options"):
         train_small("dqn", Follow, init=first.policy, net_arch=(8,))
 

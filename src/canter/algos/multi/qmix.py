@@ -32,7 +32,9 @@ class Monotonic(TeamQLearner):
 
     def new_mixer(self, spec: Spec, key: PRNGKeyArray) -> Central:
         weights = (spec.agent_axis[0] + 2) * self.mixer_width + 1
-        return self.central(spec, weights, key, widths=self.net_arch[-1:], layer_norm=self.layer_norm)
+        return self.central(
+            spec, weights, key, widths=self.net_arch[-1:], layer_norm=self.layer_norm
+        )
 
     def mixed(self, model: TeamQModel, utilities: PerStep, view: View) -> TeamValue:
         width = self.mixer_width

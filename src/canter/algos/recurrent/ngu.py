@@ -43,7 +43,7 @@ class NGU(RecurrentQ):
 
     n_policies: Annotated[Size, Field(ge=2)] = 4
     """The paper's N: policies, from seeking only reward to most seeking novelty."""
-    novelty_weight: NonNegativeReward = Normalized(0.0003)
+    novelty_weight: NonNegativeReward = Normalized(0.01)
     """The last policy's β; the paper's is 0.3. A new state's novelty is near 30, a known one 1."""
     novelty_gamma: Share = 0.99
     """The last policy's discount factor, if it is below gamma."""
