@@ -101,6 +101,7 @@ def main() -> None:
     if unknown := set(given.tables) - TABLES.keys():
         parser.error(f"there is no table {unknown.pop()!r}")
     results, trying = stored(), given.set is not None
+    store(results)  # the yardsticks of any new task
     runs = [
         r for name in given.tables or TABLES for r in TABLES[name] if re.search(given.only, r.key)
     ]

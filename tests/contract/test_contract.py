@@ -30,7 +30,10 @@ PRECISE = {
         "renorm_warm_up": 200,
     },
     "dreamer": {"n_codes": 8},  # with few, a code drawn amiss is often taken for an ending
-    "mat": {"learning_rate": QUICK_VALUES["learning_rate"] | {"start": 0.005}},  # a transformer
+    "mat": {  # a transformer, which small batches unsettle
+        "learning_rate": QUICK_VALUES["learning_rate"] | {"start": 0.005},
+        "batch_size": 64,
+    },
 }
 
 

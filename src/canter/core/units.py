@@ -30,7 +30,9 @@ class Units(NamedTuple):
 
 
 def _read(value: Any, as_number: Any) -> float:
-    if isinstance(value, dict) and value.keys() == {KEY}:
+    if isinstance(value, dict):
+        if value.keys() != {KEY}:
+            raise ValueError(f'should be a number, or such as {{"{KEY}": 0.1}}')
         return Normalized(as_number(value[KEY]))
     return (Normalized if isinstance(value, Normalized) else Unnormalized)(as_number(value))
 

@@ -1,7 +1,8 @@
 """QMIX: Rashid et al. 2018, "Monotonic Value Function Factorisation for Deep Multi-Agent RL".
 
 A mixer of two layers takes its weights from the global state. They are never negative, so the
-agents' greedy actions are the team's. The four hypernetworks share their hidden layer.
+agents' greedy actions are the team's. The four hypernetworks share their hidden layer, which is
+normalised, unlike the paper's.
 """
 
 from typing import ClassVar, final
