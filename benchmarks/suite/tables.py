@@ -76,7 +76,8 @@ def by_task(runs: list[Run], results: Results) -> str:
         ]
         for (algo, library, steps), own in cells.items()
     ]
-    return table(["Algorithm", "Steps", "Gap closed, by seed"], rows) + _missing(runs, results)
+    shown = table(["Algorithm", "Steps", "Gap closed, by seed"], rows) if rows else ""
+    return (shown + _missing(runs, results)).strip()
 
 
 def long_runs(results: Results) -> str:
@@ -85,9 +86,8 @@ def long_runs(results: Results) -> str:
         found = [results["runs"][run.key] for run in own]
         returns = ", ".join(number(result["return"]) for result in found)
         rows.append([f"`{algo}`", returns, number(mean(result["seconds"] for result in found))])
-    return table(["Algorithm", "Return, by seed", "Seconds"], rows) + _missing(
-        TABLES["long"], results
-    )
+    shown = table(["Algorithm", "Return, by seed", "Seconds"], rows) if rows else ""
+    return (shown + _missing(TABLES["long"], results)).strip()
 
 
 def _missing(runs: list[Run], results: Results) -> str:

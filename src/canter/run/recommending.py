@@ -1,4 +1,4 @@
-"""The command that `check` ends with. docs/results.md has the scores behind its choices."""
+"""The command that `check` ends with."""
 
 import json
 import shlex
