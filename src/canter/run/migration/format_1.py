@@ -86,4 +86,6 @@ def old_presets(algo: str) -> dict[str, Any]:
 
 
 def _format_1() -> dict[str, Any]:
-    return json.loads((resources.files(__name__) / "format-1.json").read_text(encoding="utf-8"))
+    return json.loads(
+        (resources.files("canter.run.migration") / "format-1.json").read_text(encoding="utf-8")
+    )
