@@ -2,8 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
+AT_THE_FLOORS := -m "not exhaustive" tests/run/test_stored.py tests/data/test_formats.py \
+	tests/data/test_columns.py tests/run/test_video.py tests/envs/test_outside.py \
+	tests/envs/test_envpool.py tests/cli/test_commands.py tests/run/test_export.py \
+	tests/scale/test_ray.py::test_a_ray_that_was_imported_earlier_stays_on_loopback
 
-.PHONY: demo test test-slow test-all lint format docs catalogue speed scores defaults lock
+.PHONY: demo test test-slow test-floors test-all lint format docs catalogue speed scores defaults lock
 
 demo: $(VENV)/installed
 	$(BIN)/canter train sac Pendulum-v1 --bounds pendulum-stabilize --out runs/demo --overwrite
@@ -14,6 +18,10 @@ test: $(VENV)/installed
 
 test-slow: $(VENV)/installed
 	$(PYTEST) -m "slow and not exhaustive" $(ARGS)
+
+# Trains, resumes, exports and reads data with the lowest versions that pyproject.toml allows.
+test-floors: $(VENV)-floors/installed
+	$(VENV)-floors/bin/pytest -n auto --maxprocesses 8 --dist worksteal $(AT_THE_FLOORS) $(ARGS)
 
 test-all: $(VENV)/installed
 	$(PYTEST) $(ARGS)
@@ -55,4 +63,11 @@ $(VENV)/installed: requirements.lock pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.lock
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
+	@touch $@
+
+$(VENV)-floors/installed: pyproject.toml .ci/floors.py
+	$(PYTHON) -m venv --clear $(@D)
+	$(PYTHON) .ci/floors.py > $(@D)/floors.txt
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $(@D)/floors.txt \
+		--editable ".[mujoco,video]" hypothesis pytest-xdist
 	@touch $@

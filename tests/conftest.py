@@ -13,6 +13,8 @@ pytest.register_assert_rewrite("canter.testing.guarantees")
 # Tests, and the commands that they start, share a compilation cache apart from the user's own.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "xdg")
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import ONNX Runtime themselves
+
 # Most of a test's time is compiling, so trade the code's speed for the compiler's.
 # Processes that tests start go without these flags, as a user's do.
 os.environ["XLA_FLAGS"] = (

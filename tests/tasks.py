@@ -24,3 +24,12 @@ class Counter(Task):
 
     def info(self):
         return {"cost": 2.0} if self.t else {}
+
+
+LIMIT = {"torque": 3.0}
+
+
+def capped(obs, limit=LIMIT):
+    """A bounds rule whose cap on the first action can be changed from outside."""
+    upper = np.tile([limit["torque"], np.inf], (len(obs), 1))
+    return np.full_like(upper, -np.inf), upper

@@ -57,7 +57,7 @@ def test_dt_earns_what_it_is_asked_for_where_bc_cannot_be_asked(tallies, tmp_pat
         for _ in range(10):
             rewards.append(policy.act(0, reward=rewards[-1]))
     assert sum(rewards[1:]) == 4
-    with pytest.warns(UserWarning, match=r"act\(obs, reward=reward\)"):
+    with pytest.raises(canter.CanterError, match=r"act\(obs, reward=reward\)"):
         policy.act(0)
 
     clone = canter.train("bc", data=tallies, steps=50, net_arch=(), **QUIET).policy

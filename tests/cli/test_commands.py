@@ -86,7 +86,7 @@ def test_flags_win_over_set_over_the_file_and_a_runs_config_repeats_it(canter_co
         ("resume nowhere", "no run folder"),
         ("resume nowhere --which best", "--init"),
         ("resume nowhere --set gamma=0.5", "resume has no option 'gamma'"),
-        ("eval nowhere", "no policy at nowhere"),
+        ("eval nowhere", "There is no policy at"),
         ("train r2d2_collect_traj CartPole-v1", "canter record"),
         ("train offppo_collect_traj_command", "canter record"),
         ("train bc CartPole-v1", "Give one as data= (or --data)"),

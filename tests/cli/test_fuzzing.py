@@ -151,5 +151,5 @@ def test_the_list_of_a_sweep(folder, data):
     stored = json.loads((STORED / "sweep.many" / "sweep.json").read_text())
     (path := folder / "sweep").mkdir(exist_ok=True)
     (path / "sweep.json").write_text(json.dumps(spoiled(stored, data)))
-    with refused, Ledger.opened(path, "sweep.json", stored["given"], False) as ledger:
+    with refused, Ledger.opened(path, "sweep.json", stored["given"], {}, False) as ledger:
         assert all(run["status"] == "finished" for run in ledger.runs.values())

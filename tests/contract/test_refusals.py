@@ -116,3 +116,13 @@ def test_an_unbounded_action_names_its_dimension(algo, high):
 @every_algorithm()
 def test_every_option_is_explained(algo):
     assert [name for name, entry in described(find(algo)).items() if not entry["description"]] == []
+
+
+@every_algorithm()
+def test_an_option_that_cannot_apply_is_refused_and_not_listed(algo):
+    about, listed = find(algo).about, described(find(algo))
+    if {"continuous", "hybrid"}.isdisjoint(about.actions):
+        assert "bounds_map" not in listed
+        with pytest.raises(canter.CanterError, match="no option 'bounds_map'"):
+            train_small(algo, partial(Task, usual_actions(algo)), bounds_map="piecewise")
+    assert "saute" not in listed or "agents" not in about.needs

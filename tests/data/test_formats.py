@@ -56,8 +56,27 @@ def test_d4rl_and_dsrl(tmp_path):
 def test_d3rlpy_1_marks_two_rows_as_terminal(tmp_path):
     marks = {"terminals": np.isin(range(7), [1, 2, 6]), "episode_terminals": TERMINATED | TRUNCATED}
     arrays = BASE | marks | {"actions": 1.0 * BASE["actions"], "discrete_action": True}
-    dataset = load_dataset(as_hdf5(tmp_path / "d.h5", arrays))
+    dataset = load_dataset(as_hdf5(tmp_path / "d.h5", arrays | {"version": "1.0"}))
     assert (moves(dataset), dataset.action_space) == (WITHOUT_NEXT, spaces.Discrete(3))
+
+
+def test_d3rlpy_0_has_each_reward_in_the_next_row(tmp_path):
+    arrays = {
+        "observations": np.float32([[0], [1], [2], [5], [6], [7], [9]]),
+        "actions": np.array([0, 1, 0, 1, 0, 0, 0]),
+        "rewards": np.float32([0, 10, 20, 0, 60, 70, 0]),
+        "terminals": np.isin(range(7), [2]),
+        "episode_terminals": np.isin(range(7), [2, 5, 6]),
+        "discrete_action": True,
+    }
+    found = load_dataset(as_hdf5(tmp_path / "d.h5", arrays)).arrays()
+    names = "observations", "actions", "rewards", "next_observations", "terminated", "truncated"
+    assert np.column_stack([found[name] for name in names]).tolist() == [
+        [0, 0, 10, 1, 0, 0],
+        [1, 1, 20, 2, 1, 0],
+        [5, 1, 60, 6, 0, 0],
+        [6, 0, 70, 7, 0, 1],
+    ]
 
 
 def test_d3rlpy_2_numbers_its_episodes(tmp_path):
@@ -117,7 +136,7 @@ def test_a_cut_off_file(tmp_path, write, share):
 @pytest.mark.parametrize("write", [as_hdf5, as_npz, as_canter])
 def test_more_than_fits_in_memory_is_refused_unread(tmp_path, write, monkeypatch):
     path = write(tmp_path / "d", D4RL)
-    monkeypatch.setattr(found.psutil, "virtual_memory", lambda: type("", (), {"available": 9}))
+    monkeypatch.setattr(found, "free_bytes", lambda: 9)
     with pytest.raises(canter.CanterError, match="GB of memory is free"):
         load_dataset(path)
 

@@ -47,3 +47,13 @@ def test_a_run_is_repeatable_on_any_number_of_threads_and_resumes(tmp_path):
 def test_refusals(env, more, cause):
     with pytest.raises(canter.CanterError, match=cause):
         train_small("ppo", env, backend="envpool", **more)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*out of date")
+@pytest.mark.parametrize("robot", ["Humanoid", "HumanoidStandup"])
+def test_a_version_that_shows_less_than_gymnasiums_is_refused(robot):
+    with Source(f"{robot}-v4") as source, pytest.raises(canter.CanterError, match="another task"):
+        source.envpool(2, threads=1)
+    with Source(f"{robot}-v5") as source:
+        assert source.envpool(2, threads=1).size == 2

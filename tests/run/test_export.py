@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from gymnasium import spaces
-from helpers import TESTS, train_small
+from helpers import TESTS, run_python, train_small
 
 import canter
 from canter.run.export import operations
@@ -132,6 +132,9 @@ KEY, TABLE = jax.random.key(0), np.arange(24.0, dtype="f4").reshape(6, 4)
 FUNCTIONS = {
     "arithmetic": lambda x: jnp.log1p(x**2) * x[0, 0] / (2 + jnp.expm1(x)) + x**-3 % 1.5,
     "angles": lambda x: jnp.arctan2(x, x[::-1]) + jnp.round(3 * x) + jax.nn.gelu(x, False),
+    "signed zeros": lambda x: jnp.arctan2(x * 0, x[::-1]) + 2 * jnp.arctan2(x, x[::-1] * 0),
+    "filling": lambda x: jnp.take(x[0], (4 * x).astype(int), mode="fill", fill_value=7),
+    "wrapping": lambda x: ((100 * x).astype("u1") * 7 - np.uint8(200)).astype("i1").astype(float),
     "flags": lambda x: jnp.where(((x > 0) != (x < 0.5)).any(0), (x > 0).argmax(0), ~(x > 0).all(0)),
     "moving": lambda x: jnp.pad(jnp.tile(x.T, 2), 1, constant_values=7)[::2, 1:].cumsum(1),
     "assigning": lambda x: x.at[1].set(x[0]).at[:, 2].add(1).at[0, :2].multiply(x[2, 2:]),
@@ -163,3 +166,41 @@ def test_what_an_encoder_or_a_rule_may_use(name):
     np.testing.assert_allclose(
         found, jax.jit(jax.vmap(FUNCTIONS[name]))(rows), rtol=1e-3, atol=1e-3
     )
+
+
+def test_only_an_export_is_replaced_unasked(tmp_path):
+    policy, path = canter.load(STORED / "dqn"), tmp_path / "policy.onnx"
+    path.write_text("another model")
+    with pytest.raises(canter.CanterError, match="is no ONNX model of Canter's"):
+        policy.export(path)
+    assert path.read_text() == "another model"
+    assert policy.export(path, overwrite=True).path == policy.export(path).path == path
+
+
+def test_the_policy_is_compared_in_full_precision(tmp_path, monkeypatch):
+    act, precisions = canter.Policy.act, set()
+
+    def watched(*arguments, **keywords):
+        precisions.add(jax.config.jax_default_matmul_precision)
+        return act(*arguments, **keywords)
+
+    monkeypatch.setattr(canter.Policy, "act", watched)
+    canter.load(STORED / "dqn").export(tmp_path / "policy.onnx")
+    assert precisions == {"highest"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("chosen", "expected"), [(None, "1"), ("0", "0")])
+def test_telemetry_is_off_before_the_runtime_is_imported(chosen, expected, monkeypatch):
+    script = """
+import os, sys, canter
+class Watch:
+    def find_spec(name, *rest):
+        if name == "onnxruntime":
+            sys.exit(print(os.environ.get("ORT_DISABLE_TELEMETRY")))
+sys.meta_path.insert(0, Watch)
+canter.load(sys.argv[1]).export("never written")
+"""
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    variables = {"ORT_DISABLE_TELEMETRY": chosen} if chosen else {}
+    assert run_python("-c", script, STORED / "dqn", variables=variables).stdout.strip() == expected

@@ -93,7 +93,7 @@ def test_a_policy_learned_without_an_environment_plays_in_any_that_holds_its_act
     with pytest.raises(canter.CanterError, match="action space of the environment"):
         canter.evaluate(policy, narrower)
     wider = gym.wrappers.RescaleAction(gym.make("Pendulum-v1"), np.float32(-4), np.float32(4))
-    with pytest.warns(UserWarning, match=r"now stretched to Box\(-4"):
+    with pytest.raises(canter.CanterError, match=r"would be stretched to Box\(-4"):
         train_small("td3", wider, init=policy, n_envs=1, steps=44)
 
 

@@ -31,11 +31,13 @@ def test_an_episode_that_is_cut_is_no_termination(counting):
     assert (data.n_transitions, data.n_episodes, data.n_terminal) == (4, 2, 0)
 
 
-def test_it_plays_the_episodes_that_evaluate_does():
-    policy = train_small("dqn", "CartPole-v1").policy
-    data = canter.record(policy, "CartPole-v1", episodes=20, seed=7)
-    result = canter.evaluate(policy, "CartPole-v1", episodes=20, seed=7)
-    assert (data.returns.tolist(), data.reports_cost) == (result.returns.tolist(), False)
+def test_each_seed_has_its_own_starts_apart_from_those_of_evaluation():
+    policy, env = train_small("dqn", "CartPole-v1").policy, gym.make("CartPole-v1")
+    starts = [env.reset(seed=seed)[0] for seed in range(20)]
+    for seed in range(3):
+        data = canter.record(policy, "CartPole-v1", episodes=20, seed=seed, max_episode_steps=1)
+        starts += list(data.arrays()["observations"])
+    assert (len(np.unique(starts, axis=0)), data.reports_cost) == (80, False)
 
 
 def test_exploring_uses_the_schedule_at_the_saved_step_and_follows_the_seed():

@@ -86,7 +86,7 @@ def test_misuse_is_named(staggered, use, cause):
     [
         ("ppo", Staggered, {}, "trains one agent.*These train teams: atoc, .*qmix"),
         ("qmix", "CartPole-v1", {}, "trains a team.*These train one: a2c"),
-        ("mappo", Staggered, {"saute": True, "cost_limit": 1}, "does not apply to a team"),
+        ("mappo", Staggered, {"saute": True, "cost_limit": 1}, "mappo has no option 'saute'"),
         ("mappo", UNEVEN_BOXES, {"bounds": {"frist": numpy_rule}}, "Did you mean 'first'"),
         ("mappo", Staggered, {"bc_epochs": 2}, "bc_epochs and data"),
         ("happo", Staggered, {"share_parameters": True}, "share_parameters=True is not valid"),

@@ -18,14 +18,14 @@ LINE = spaces.Box(-1, 1, (2,))
 CHOICE, PAIR = spaces.Discrete(3), spaces.MultiDiscrete([2, 3])
 
 
-def carried(source, name, actions, bounds=None):
-    spec, earlier = Spec(LINE, actions), find(source)()
+def carried(source, name, actions, bounds=None, **options):
+    spec, earlier = Spec(LINE, actions), find(source)(gamma=0.9)
     start = SimpleNamespace(
         _actor=SimpleNamespace(algo=earlier, spec=spec),
         _origin=SimpleNamespace(algo=source, bounds=bounds),
         _weights=jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), weights_like(earlier, spec)),
     )
-    algo = find(name)(**transfer.inherited(find(name), start))
+    algo = find(name)(**transfer.inherited(find(name), start) | options)
     learner = SimpleNamespace(algo=algo, spec=spec, weights_like=weights_like(algo, spec))
     return set(transfer.parts_of(transfer.carried_over(start, learner)))
 
@@ -59,3 +59,12 @@ def test_no_pretraining_counts_as_no_updates():
     rate = {"kind": "linear", "start": 1, "end": 0, "clock": "updates"}
     algo = find("td3_vae")(pretrain_steps=0, learning_rate=rate)
     assert planned(algo, 11_000).learning_rate.decay == 10_000
+
+
+def test_a_critic_comes_with_its_discount_or_not_at_all():
+    assert find("sac").started_from(find("sac")(gamma=0.9))["gamma"] == 0.9
+    assert "gamma" not in find("sac").started_from(find("bc")(gamma=0.9))
+    assert "model.critics" in carried("sac", "sac", LINE)
+    assert carried("sac", "sac", LINE, gamma=0.99) == {"model.actor", "normalizer.obs"}
+    with pytest.raises(canter.CanterError, match=r"learned with gamma=0\.9,"):
+        carried("dqn", "dqn", CHOICE, gamma=0.99)

@@ -54,5 +54,17 @@ def test_every_frame_of_every_episode_is_filmed(policy, tmp_path, name):
 def test_a_video_that_cannot_be_made_leaves_the_old_file(policy, tmp_path, env, name, cause):
     (tmp_path / name).write_text("old")
     with pytest.raises(canter.CanterError, match=cause):
-        canter.evaluate(policy, env, video=tmp_path / name)
+        canter.evaluate(policy, env, video=tmp_path / name, overwrite=True)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("name", ["film.gif", "film.mp4"])
+def test_only_a_film_of_canters_is_replaced_unasked(policy, tmp_path, name):
+    (path := tmp_path / name).write_text("holiday")
+    with pytest.raises(canter.CanterError, match="is no video of Canter's"):
+        canter.evaluate(policy, Drawn, episodes=1, video=path)
+    assert path.read_text() == "holiday"
+    canter.evaluate(policy, Drawn, episodes=1, video=path, overwrite=True)
+    short = path.stat().st_size
+    canter.evaluate(policy, Drawn, episodes=3, video=path)
+    assert path.stat().st_size > short

@@ -5,15 +5,18 @@ import os
 import signal
 import socket
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import psutil
 import pytest
+import tasks
 from helpers import run_python, those_of, train_small
-from tasks import Counter
+from tasks import Counter, capped
 
 import canter
 from canter.run import cluster
+from canter.run.many.executors import RayTasks
 from canter.run.remote import RemoteCollectors
 from canter.testing.subject import SMALL, checkpoint_of, same_arrays, weights
 from canter.testing.tasks import Bounded, Faulty, Follow, Task, numpy_rule
@@ -153,3 +156,51 @@ def test_an_address_where_nothing_listens_is_refused():
 def test_refusals(env, options, cause):
     with pytest.raises(canter.CanterError, match=cause):
         train_small("dqn", env, **options)
+
+
+def test_a_ray_that_was_imported_earlier_stays_on_loopback(monkeypatch):
+    import ray
+
+    addresses, services = [], ray._private.services
+    monkeypatch.setattr(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", True)
+    monkeypatch.setattr(ray._private.worker, "_global_node", None)
+    monkeypatch.setattr(services, "node_ip_address_from_perspective", lambda *_: "the network")
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "shutdown", lambda: None)
+    monkeypatch.setattr(
+        ray, "init", lambda *_, **__: addresses.append(services.get_node_ip_address())
+    )
+    with cluster.connected("local", "This test"):
+        assert addresses[0] in ("127.0.0.1", "::1")
+    monkeypatch.delattr(ray._private.ray_constants, "ENABLE_RAY_CLUSTER")
+    with pytest.raises(canter.CanterError, match="off the network"), cluster.connected(None, "It"):
+        pass
+
+
+@pytest.mark.parametrize(("kind", "gpus", "platforms"), [("cpu", 0, "cpu"), ("gpu", 1, None)])
+def test_a_task_uses_only_what_it_reserved(kind, gpus, platforms):
+    ray = mock.MagicMock()
+    RayTasks(ray, 1, kind)._submit(print)
+    (parcel,) = ray.remote.return_value.return_value.remote.call_args.args
+    assert ray.remote.call_args.kwargs["num_gpus"] == gpus
+    assert parcel.variables.get("JAX_PLATFORMS") == platforms
+
+
+@pytest.mark.slow
+def test_collectors_follow_a_rule_that_changes_or_stop(ray, monkeypatch):
+    class Checked(Task):
+        def move(self, action):
+            return float(action[0] > 0.1), False, self.t == 4
+
+    def run(rule, limit):
+        options = {"collectors": 1, "n_envs": 1, "n_steps": 32, "log_every": 32, "steps": 96}
+        lower = lambda row, run: limit.update(torque=0.1)  # noqa: E731
+        env = partial(Checked, "continuous")
+        return train_small("ppo", env, bounds=rule, callback=lower, **options)
+
+    limit = {"torque": 3.0}
+    rows = run(lambda obs: capped(obs, limit), limit).metrics
+    assert [row["train/return"] > 0 for row in rows] == [True, False, False]
+    monkeypatch.setitem(tasks.LIMIT, "torque", 3.0)
+    with pytest.raises(canter.CanterError, match="answers otherwise here"):
+        run(capped, tasks.LIMIT)

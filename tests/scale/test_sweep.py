@@ -86,7 +86,7 @@ def test_a_batch_matches_single_runs_and_outlives_a_nan(tmp_path, batch_sizes):
 def test_an_interrupted_batch_goes_on_bit_for_bit(tmp_path, batch_sizes):
     def interrupt(row, run):
         if row["step"] == 64 and run.config["seed"] == 0:
-            os.kill(os.getpid(), signal.SIGTERM)
+            os.kill(os.getpid(), signal.SIGINT)
 
     def sweep(out, **more):
         return canter.sweep("dqn", Drift(), seeds=[0, 1], parallel="batch", out=out, **DQN | more)

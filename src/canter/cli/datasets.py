@@ -2,6 +2,7 @@
 
 import json
 import sys
+import textwrap
 import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -75,7 +76,7 @@ def _save_and_show(
 ) -> None:
     out, facts = saving["out"], summarize(dataset)
     if out is not None:
-        dataset.save(out, format=saving["format"])
+        dataset.save(out, format=saving["format"], overwrite=saving["overwrite"])
     if as_json:
         print(json.dumps(facts | {"path": out and str(out)}))
     else:
@@ -103,6 +104,15 @@ def _text(title: str, facts: dict[str, Any]) -> str:
         "Not used": listed(facts["unused"]),
     }
     lines = [f"{title} ({facts['format']})", *(f"{k:<14}{v}" for k, v in rows.items() if v)]
+    if facts["columns"]:
+        lines += ["", "Columns:"]
+    for role, names in facts["columns"].items():
+        placed = names if len(names) == 1 else [f"[{i}] {name}" for i, name in enumerate(names)]
+        lines.append(
+            textwrap.fill(
+                ", ".join(placed), 100, initial_indent=f"  {role:<19}", subsequent_indent=" " * 21
+            )
+        )
     for heading in ("notes", "suspicious"):
         if facts[heading]:
             lines += ["", f"{heading.title()}:", *(f"- {entry}" for entry in facts[heading])]

@@ -19,5 +19,5 @@ def check(env: str, env_args: list[str] | None, keywords: dict[str, Any], as_jso
 
 def report(folders: list[Path], out: Path, overwrite: bool, as_json: bool) -> None:
     result = canter.report(*folders, out=out, overwrite=overwrite)
-    facts = {"summary": result.summary, "warnings": result.warnings, "path": str(result.path)}
-    print(json.dumps(facts) if as_json else f"{result}\nSaved in {result.path}")
+    facts = {"summary": result.summary, "warnings": result.warnings, "path": str(out)}
+    print(json.dumps(facts) if as_json else f"{result}\nSaved in {out}")

@@ -17,6 +17,7 @@ from canter.run.migration import with_old_preset
 
 LARGEST_CONFIG_BYTES = 100_000
 MOST_VALUES = 100_000
+_RECORDS = "format", "versions", "digests", "changes"  # of a run, and no options
 
 
 def split_pairs(pairs: Iterable[str] | None, flag: str) -> dict[str, str]:
@@ -112,7 +113,7 @@ def read_config(path: Path, prepare: Callable[[str], str] = str) -> dict[str, An
         raise OptionError(f"Cannot read {path}: {error}") from None
     if keywords.get("format") == 1:
         keywords = with_old_preset(keywords)
-    return {key: value for key, value in keywords.items() if key not in ("format", "versions")}
+    return {key: value for key, value in keywords.items() if key not in _RECORDS}
 
 
 def read_file(path: Path, prepare: Callable[[str], str] = str) -> dict[Any, Any]:

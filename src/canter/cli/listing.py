@@ -87,4 +87,5 @@ def described(options: type[Options]) -> dict[str, dict[str, Any]]:
     return {
         name: {"default": defaults.get(name), "description": meaning(name)}
         for name in options.model_fields
+        if not (issubclass(options, Algorithm) and name in options.idle_options())
     }

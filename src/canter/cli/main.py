@@ -10,6 +10,9 @@ from typer import Option
 
 import canter
 from canter.cli.commands import learning, looking, using
+from canter.core.credentials import scrubbed
+from canter.core.interrupts import holding_termination
+from canter.core.paths import anchored
 
 app = typer.Typer(
     help="Train reinforcement-learning policies on an environment or a data set.",
@@ -55,13 +58,16 @@ for _name, _command in COMMANDS.items():
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    print(f"Warning: {scrubbed(str(message))}", file=sys.stderr)
 
 
 def main() -> None:
     warnings.showwarning = _show_warning
     try:
-        app(prog_name="canter")
+        with holding_termination(for_good=True), anchored():
+            app(prog_name="canter")
     except canter.CanterError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        if error.run is not None and error.run.path is not None and error.run.steps:
+            print(f"What was learned before is in {error.run.path}", file=sys.stderr)
         sys.exit(2)

@@ -12,6 +12,7 @@ from typing import Any
 import canter
 from canter.cli.inputs import as_keywords, read_literal, split_pairs, split_values
 from canter.cli.training import INTERRUPTED
+from canter.core.credentials import redacted
 from canter.core.errors import OptionError
 from canter.core.names import import_attribute
 from canter.run.many.job import PLACEMENT
@@ -24,13 +25,13 @@ _UNNAMED = {*PLACEMENT, "jobs", "parallel", "ray_address", "overwrite", "progres
 
 def sweep(given: dict[str, Any], grid: list[str] | None, as_json: bool) -> int:
     given = _with_varied(given, "grid", grid)
-    result = _call(canter.sweep, "sweep", given)
+    result, out = _call(canter.sweep, "sweep", given)
     if as_json:
         runs = [asdict(run) for run in result.runs]
-        facts = {"path": result.path, "interrupted": result.interrupted, "runs": runs}
+        facts = {"path": out, "interrupted": result.interrupted, "runs": runs}
         print(json.dumps(facts | {"summary": result.summary}, default=str))
     else:
-        print(f"{result}\nSaved in {result.path}")
+        print(f"{result}\nSaved in {out}")
     if result.failed:
         first = result.failed[0]
         count = f"{len(result.failed):,} of {len(result.runs):,} runs failed"
@@ -40,13 +41,13 @@ def sweep(given: dict[str, Any], grid: list[str] | None, as_json: bool) -> int:
 
 def tune(given: dict[str, Any], search: list[str] | None, as_json: bool) -> int:
     given = _with_varied({"env": None} | given, "search", search)
-    result = _call(canter.tune, "tune", given)
+    result, out = _call(canter.tune, "tune", given)
     if as_json:
-        print(json.dumps(asdict(result), default=str))
+        print(json.dumps(redacted(asdict(result)), default=str))
     elif (best := result.best) is not None:
         options = " ".join(f"{name}={shown(value)}" for name, value in best.options.items())
         command = shlex.join(
-            ["canter", "train", given["algo"], "--config", str(result.config_path)]
+            ["canter", "train", given["algo"], "--config", str(Path(out, result.config_path.name))]
         )
         print(
             f"Trial {best.number} is the best of {len(result.trials)}, with a return of "
@@ -87,7 +88,7 @@ def _values(name: str, given: Any) -> Any:
     return given if name == "search" and len(values) == 1 else values
 
 
-def _call(call: Any, command: str, given: dict[str, Any]) -> Any:
+def _call(call: Any, command: str, given: dict[str, Any]) -> tuple[Any, Any]:
     keywords = dict(given)
     if not keywords.get("out"):
         task = given.get("env") or Path(given.get("data") or "").stem
@@ -97,7 +98,7 @@ def _call(call: Any, command: str, given: dict[str, Any]) -> Any:
     with redirect_stdout(sys.stderr):  # whatever the user's code prints is not the result
         if keywords.get("callback"):
             keywords["callback"] = import_attribute(keywords["callback"])
-        return call(keywords.pop("algo"), **keywords)
+        return call(keywords.pop("algo"), **keywords), keywords["out"]
 
 
 def _paused(given: dict[str, Any]) -> int:

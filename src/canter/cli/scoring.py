@@ -9,14 +9,15 @@ from typing import Any
 import canter
 from canter.cli.inputs import read_pairs
 from canter.core.errors import OptionError
+from canter.core.names import take_again
 from canter.run.limits import verdict
 
 
 def policy_and_environment(
     path: Path, env: str | None, env_args: list[str] | None, loading: dict[str, Any]
 ) -> tuple[canter.Policy, Any, Any]:
-    policy, given_kwargs = canter.load(path, **loading), read_pairs(env_args, "--env-arg") or None
-    env, env_kwargs = policy._origin.environment(env, given_kwargs, loading["trust"])
+    policy, env_kwargs = canter.load(path, **loading), read_pairs(env_args, "--env-arg") or None
+    env = take_again("env", policy._origin.env, env, loading["trust"])
     if env is None:
         raise OptionError(f"{path} was trained without an environment. Name one after it.")
     return policy, env, env_kwargs

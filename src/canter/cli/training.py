@@ -14,6 +14,7 @@ from typing import Any
 import canter
 from canter.cli.datasets import reading_keywords
 from canter.cli.inputs import as_keywords, read_config, read_pairs
+from canter.core.credentials import scrubbed
 from canter.core.names import import_attribute
 from canter.core.options import Options
 from canter.run.diagnosis import TrainingWarning
@@ -88,11 +89,12 @@ def _run(call: Any, given: dict[str, Any], as_json: bool) -> int:
             run = call(**given)
         except canter.CanterError as error:
             if given.get("debug") and error.__cause__ is not None:
-                traceback.print_exception(error.__cause__)
+                print(scrubbed("".join(traceback.format_exception(error.__cause__))))
             raise
-        score, cost = (None, None) if run.interrupted else _final_score(run, given)
+        score, cost = (None, None) if run.interrupted else _final_score(run)
+    path = str(given.get("out") or given["path"])
     if run.interrupted:
-        go_on = shlex.join(["canter", "resume", str(run.path)])
+        go_on = shlex.join(["canter", "resume", path])
         print(f"Stopped and saved at step {run.steps:,}. To go on: {go_on}", file=sys.stderr)
     limit = run.config["cost_limit"]
     if as_json:
@@ -100,11 +102,11 @@ def _run(call: Any, given: dict[str, Any], as_json: bool) -> int:
         summary = {name: getattr(run, name) for name in facts}
         within = None if limit is None or cost is None else cost <= limit
         summary |= {"return_mean": score, "cost_mean": cost, "within_limit": within}
-        print(json.dumps(summary | {"warnings": run.warnings, "path": str(run.path)}))
+        print(json.dumps(summary | {"warnings": run.warnings, "path": path}))
     elif not run.interrupted:
         print(
             f"{_outcome(run, score, cost)} after {run.steps:,} steps in {run.seconds:.1f} s. "
-            f"Saved in {run.path}"
+            f"Saved in {path}"
         )
         if limit is not None and cost is not None:
             print(f"The policy {verdict(cost, limit)}.")
@@ -119,12 +121,10 @@ def _outcome(run: canter.Run, score: float | None, cost: float | None) -> str:
     if score is not None:
         with_cost = "" if cost is None else f" and cost {cost:.4g}"
         return f"Return {score:.4g}{with_cost} over {run.config['eval_episodes']} episodes,"
-    last = run.metrics[-1] if run.metrics else {}
+    last = run._last_row
     errors = [f"{words} {last[name]:.4g}" for name, words in HELD_OUT.items() if name in last]
     return f"Held-out {' and '.join(errors)}," if errors else "Finished"
 
 
-def _final_score(run: canter.Run, given: dict[str, Any]) -> tuple[float | None, float | None]:
-    config = run.config
-    env_kwargs = given.get("env_kwargs") or config["env_kwargs"]
-    return final_score(run, config["env"], env_kwargs, config["eval_env"])
+def _final_score(run: canter.Run) -> tuple[float | None, float | None]:
+    return final_score(run, run.config["env"], run.config["eval_env"])

@@ -192,8 +192,23 @@ class Algorithm(Options, ABC):
         return False
 
     @property
+    def has_critic(self) -> bool:
+        """Whether `value` estimates the task's return."""
+        return self.learns_reward and type(self).value is not Algorithm.value
+
+    @property
     def box_reading(self) -> BoxReading:
         return BoxReading(self.images, self.norm_obs, self.encoder is not None)
+
+    @classmethod
+    def idle_options(cls) -> set[str]:
+        """Those that it inherits, but that cannot apply to its actions. They are refused."""
+        idle = set()
+        if {"continuous", "hybrid"}.isdisjoint(cls.about.actions):
+            idle |= {"bounds_map"}
+        if "agents" in cls.about.needs:
+            idle |= {"saute", "saute_penalty"}
+        return idle & cls.model_fields.keys()
 
     @classmethod
     def started_from(cls, earlier: "Algorithm") -> dict[str, Any]:
@@ -202,7 +217,7 @@ class Algorithm(Options, ABC):
         usual = cls.model_fields.get("norm_reward")
         if usual and usual.default and not isinstance(earlier, cls):
             shared -= {"norm_reward"}  # it relies on that more than on the other's critics
-        shared |= {"encoder", "images"}
+        shared |= {"encoder", "images"} | ({"gamma"} if earlier.has_critic else set())
         reading = {"critic_only": critic_only_keys(earlier)}
         return {name: getattr(earlier, name) for name in shared} | reading
 

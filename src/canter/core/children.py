@@ -16,13 +16,19 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, BinaryIO
+from multiprocessing import Pipe, connection
+from typing import Any
 
 import cloudpickle
+import psutil
 
 from canter.core.errors import OptionError
+from canter.core.paths import starting_folder
 
 SECONDS_TO_CLOSE = 5
+LONGEST_WAIT = 2_000_000  # seconds, which systems count in 31 bits of milliseconds
+STANDARD_ERROR = 2
+SHOW_STACK = getattr(signal, "SIGUSR1", None)  # and then end; Windows has no such signal
 
 
 class ChildDiedError(Exception):
@@ -39,53 +45,46 @@ def packed(value: Any, what: str) -> bytes:
 
 
 def search_path() -> list[str]:
-    return [os.path.abspath(entry) for entry in sys.path]  # noqa: PTH100
+    return [str(starting_folder() / entry) for entry in sys.path]
 
 
 class Child:
     def __init__(self, life: Callable[[], None], variables: dict[str, str] | None = None):
         """The child runs `life`, which talks through `Parent`."""
-        module = life.__module__
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {module}; {module}.{life.__name__}()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, **(variables or {}), "PYTHONPATH": os.pathsep.join(search_path())},
-        )
-        assert self.process.stdin is not None
-        assert self.process.stdout is not None
-        self._requests, self._replies = self.process.stdin, self.process.stdout
+        (requests, self._requests), (self._replies, replies) = Pipe(False), Pipe(False)
+        module, ends = life.__module__, [requests.fileno(), replies.fileno()]
+        code = f"import {module}; {module}.{life.__name__}()"
+        with requests, replies:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-c", code, *map(str, ends)],
+                stdin=subprocess.DEVNULL,
+                stdout=STANDARD_ERROR,  # what a user's code prints is not a command's result
+                cwd=starting_folder(),
+                env=os.environ | (variables or {}) | {"PYTHONPATH": os.pathsep.join(search_path())},
+                **_inheriting(ends),
+            )
 
     def send(self, request: Any) -> None:
         message = pickle.dumps(request)
-        with suppress(BrokenPipeError, ValueError):  # it is gone or closed; `receive` says so
-            self._requests.write(message)
-            self._requests.flush()
+        with suppress(OSError):  # it is gone or closed; `receive` says so
+            self._requests.send_bytes(message)
 
     def receive(self, timeout: float | None = None) -> Any:
-        if timeout is not None and self._is_silent(timeout):
-            self.process.send_signal(signal.SIGUSR1)  # it shows its stack, and ends
+        with suppress(EOFError, OSError):
+            if timeout is None or self._replies.poll(min(timeout, LONGEST_WAIT)):
+                return pickle.loads(self._replies.recv_bytes())
+            self.process.send_signal(SHOW_STACK or signal.SIGTERM)
             self.close()
+            where = " Standard error shows where it was." if SHOW_STACK else ""
             raise ChildDiedError(
-                f"gave no answer in {timeout:g} s, and was ended. Standard error shows where it "
-                "was. If it is only slow, raise worker_timeout"
+                f"gave no answer in {timeout:g} s, and was ended.{where} If it is only slow, "
+                "raise worker_timeout"
             )
-        try:
-            return pickle.load(self._replies)
-        except (EOFError, pickle.UnpicklingError):
-            self.close()
-            raise ChildDiedError(f"died with the exit code {self.process.returncode}") from None
-
-    def _is_silent(self, seconds: float) -> bool:
-        if not hasattr(select, "poll"):  # Windows cannot wait on a pipe
-            return False
-        waiting = select.poll()
-        waiting.register(self._replies, select.POLLIN)
-        return not waiting.poll(min(1000 * seconds, 2**31 - 1))
+        self.close()
+        raise ChildDiedError(f"died with the exit code {self.process.returncode}")
 
     def end_requests(self) -> None:
-        with suppress(BrokenPipeError):
-            self._requests.close()
+        self._requests.close()
 
     def hang_up(self) -> None:
         """A child ends when it finds either pipe closed, even in the middle of a long reply."""
@@ -96,34 +95,46 @@ class Child:
         self.hang_up()
         self.wait()
 
-    def wait(self) -> None:
+    def wait(self, seconds: float | None = SECONDS_TO_CLOSE) -> None:
         try:
-            self.process.wait(SECONDS_TO_CLOSE)
+            self.process.wait(seconds)
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
 
 
+def _inheriting(handles: list[int]) -> dict[str, Any]:
+    """The keywords of `Popen` that give a child these ends of pipes."""
+    if sys.platform == "win32":
+        for handle in handles:
+            os.set_handle_inheritable(handle, True)
+        return {"startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles})}
+    return {"pass_fds": handles}
+
+
 class Parent:
-    """A child's end of the pipes."""
+    """A child's end of the pipes. Standard input is not one: on Windows, imports wait on it."""
 
     def __init__(self) -> None:
-        self._requests: BinaryIO = os.fdopen(os.dup(0), "rb")
-        self._replies: BinaryIO = os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)  # what a user's code prints must not get into the replies
+        kind = getattr(connection, "PipeConnection", connection.Connection)
+        self._requests, self._replies = (kind(int(end)) for end in sys.argv[1:])
+        if sys.platform != "win32":  # or a simulator's process would hide this one's death
+            for end in (self._requests, self._replies):
+                os.set_inheritable(end.fileno(), False)
+        del sys.argv[1:]
 
     def guard_against_hanging(self) -> None:
-        """For a child that ignores the usual signals: it must not outlive a killed parent."""
+        """For a child that outlasts the usual signals: it must not outlive a killed parent."""
 
         def follow(parent: int) -> None:
-            while os.getppid() == parent:
+            while os.getppid() == parent and psutil.pid_exists(parent):
                 time.sleep(1)
             time.sleep(SECONDS_TO_CLOSE)
             os._exit(1)
 
         threading.Thread(target=follow, args=(os.getppid(),), daemon=True).start()
-        if hasattr(signal, "SIGUSR1"):
-            faulthandler.register(signal.SIGUSR1, all_threads=False, chain=True)
+        if SHOW_STACK:
+            faulthandler.register(SHOW_STACK, all_threads=False, chain=True)
 
     def linger(self, seconds: float) -> None:
         """Stay awake for a request that is due soon, but give way to any other process."""
@@ -134,11 +145,10 @@ class Parent:
 
     def receive(self) -> Any:
         """None once the parent has hung up, or died."""
-        with suppress(EOFError, pickle.UnpicklingError):
-            return pickle.load(self._requests)
+        with suppress(EOFError, OSError):
+            return pickle.loads(self._requests.recv_bytes())
         return None
 
     def send(self, reply: Any) -> None:
         with suppress(BrokenPipeError):
-            self._replies.write(pickle.dumps(reply))
-            self._replies.flush()
+            self._replies.send_bytes(pickle.dumps(reply))

@@ -3,10 +3,22 @@
 import difflib
 import traceback
 from collections.abc import Iterable
+from typing import Any
+
+from canter.core.credentials import scrubbed
 
 
 class CanterError(Exception):
-    """Base of every error that a user's input can cause."""
+    """Base of every error that a user's input can cause.
+
+    Attributes:
+        run: If it ended a run, that run with its last sound policy. Otherwise None.
+    """
+
+    run: Any = None
+
+    def __init__(self, message: str = ""):
+        super().__init__(scrubbed(message))
 
 
 class OptionError(CanterError):
@@ -29,6 +41,10 @@ class NumericalError(CanterError):
     """A NaN or an infinity from the environment or from learning."""
 
 
+class DivergedError(NumericalError):
+    """Learning has run away, so the present state must not replace a saved one."""
+
+
 class ExportError(CanterError):
     """A policy that ONNX cannot hold, or whose model acts otherwise."""
 
@@ -48,6 +64,6 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def summary(error: BaseException) -> str:
     """One line on an exception from a user's code, with the place that raised it."""
-    text = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    text = scrubbed(f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}")
     frames = traceback.extract_tb(error.__traceback__)
     return f"{text} ({frames[-1].filename}, line {frames[-1].lineno})" if frames else text

@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,7 @@ from canter.core.errors import StorageError
 FORMAT = 2
 LARGEST_JSON_BYTES = 20_000_000  # room for a sweep of the most runs
 DEEPEST_NESTING = 32
-
-
-def as_path(given: Any) -> Path:
-    if not isinstance(given, str | os.PathLike):
-        hint = " A run has a path only if it was trained with out=." if given is None else ""
-        raise StorageError(f"{given!r} is not a path.{hint}")
-    return Path(os.path.expanduser(given))  # noqa: PTH111 (pathlib's raises for an unknown user)
+MARK_WITHIN = 4096  # bytes
 
 
 @contextmanager
@@ -35,15 +30,50 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Write beside `path` and then rename, so that a kill or a full disk leaves the old file."""
-    partial = path.parent / f".{path.name}.partial"
+    scratch = path.parent / f".{path.name}.partial"  # a folder, for a library's own files too
     with writing(path):
+        if scratch.is_file():
+            scratch.unlink()
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir(parents=True)
         try:
-            yield partial
+            yield (partial := scratch / path.name)
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
+            partial.chmod(scratch.stat().st_mode & 0o666)  # as the umask has it
             partial.replace(path)
         finally:
-            partial.unlink(missing_ok=True)
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def holds_arrays(path: Path, kind: str) -> bool:
+    """Whether Canter wrote this file, as that kind."""
+    with suppress(StorageError):
+        return bool(read_header(path, kind))
+    return False
+
+
+def bears_mark(path: Path, mark: bytes) -> bool:
+    """Whether a file of another format says, near one of its ends, that Canter wrote it."""
+    with suppress(OSError), path.open("rb") as file:
+        head = file.read(MARK_WITHIN)
+        file.seek(max(file.seek(0, os.SEEK_END) - MARK_WITHIN, 0))
+        return mark in head or mark in file.read()
+    return False
+
+
+def check_replaceable(path: Path, kind: str, overwrite: bool, mark: bytes | None = None) -> None:
+    """Unless told to, Canter replaces only a file that it wrote itself, as the same kind."""
+    with writing(path):
+        if path.is_dir():
+            raise StorageError(f"Cannot write {path}: it is a folder. Name a file.")
+        if overwrite or not path.exists():
+            return
+    if not (bears_mark(path, mark) if mark else holds_arrays(path, kind)):
+        raise StorageError(
+            f"{path} exists, and is no {kind} of Canter's. Choose another name, or give "
+            "overwrite=True (or --overwrite)."
+        )
 
 
 def write_text(path: Path, text: str) -> None:
@@ -114,14 +144,23 @@ def _stored(text: str | bytes, path: Path) -> dict[str, Any]:
     return stored
 
 
+@contextmanager
+def opened(path: Path, kind: str) -> Iterator[Any]:
+    """It is read and not mapped, since a mapping doubles the memory."""
+    with reading(path, kind):
+        path.open("rb").close()  # safetensors calls every failure a missing file
+        with safetensors.safe_open(path, "np", backend="pread") as file:
+            yield file
+
+
 def read_header(path: Path, kind: str) -> dict[str, Any]:
-    with reading(path, kind), safetensors.safe_open(path, "np") as file:
+    with opened(path, kind) as file:
         header = _stored((file.metadata() or {})["canter"], path)
         if header["kind"] != kind:
             raise StorageError(f"{path} holds a {header['kind']}, not a {kind}.")
         return header
 
 
-def read_arrays(path: Path, kind: str) -> dict[str, np.ndarray]:
-    with reading(path, kind):
-        return safetensors.numpy.load_file(path, backend="pread")  # a mapping doubles the memory
+def read_arrays(path: Path, kind: str, but: Container[str] = ()) -> dict[str, np.ndarray]:
+    with opened(path, kind) as file:
+        return {name: file.get_tensor(name) for name in file.offset_keys() if name not in but}

@@ -4,11 +4,11 @@ import importlib
 import inspect
 import sys
 from functools import reduce
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from canter.core.errors import OptionError, StorageError, suggestion, summary
+from canter.core.paths import starting_folder
 
 
 def name_of(code: Any) -> str:
@@ -24,6 +24,15 @@ def name_of(code: Any) -> str:
     return name if found is code else f"<{name}>"
 
 
+def is_named(code: Any, stored: str | None) -> bool:
+    """Whether `code` is what was stored under that name, by whichever way it was imported."""
+    names = (name.removeprefix("<").rpartition(":") for name in (name_of(code), stored or ""))
+    (module, _, name), (stored_module, _, stored_name) = names
+    outer, inner = sorted(f"{x.removesuffix('.py')}." for x in (module, stored_module))
+    anywhere = not {module, stored_module}.isdisjoint(("", "__main__"))
+    return name == stored_name and (anywhere or inner.startswith(outer))
+
+
 def _lookup(module: ModuleType | None, dotted: str) -> Any:
     return reduce(lambda owner, part: getattr(owner, part, None), dotted.split("."), module)
 
@@ -31,8 +40,8 @@ def _lookup(module: ModuleType | None, dotted: str) -> Any:
 def import_attribute(name: str, *, required: bool = True) -> Any:
     """Import `module:attribute`, looking in the current folder too."""
     module_name, _, attribute = name.partition(":")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    if (here := str(starting_folder())) not in sys.path:
+        sys.path.append(here)
     importlib.invalidate_caches()
     try:
         module = importlib.import_module(module_name.removesuffix(".py"))

@@ -41,11 +41,22 @@ def leaves(space: spaces.Space, name: str = "space", path: Path = ()) -> list[tu
         kind = f"{type(space).__module__}.{type(space).__name__}"
         raise EnvError(
             f"The {label(name, path)} is a {kind}. Canter takes Gymnasium's Box, Discrete, "
-            "MultiDiscrete and MultiBinary, and Dict or Tuple of them."
+            f"MultiDiscrete and MultiBinary, and Dict or Tuple of them.{_way_out(name, path)}"
         )
     if len(space) == 0:
         raise EnvError(f"The {label(name, path)} is an empty {type(space).__name__}.")
     return [leaf for key in _keys(space) for leaf in leaves(space[key], name, (*path, key))]
+
+
+def _way_out(name: str, path: Path) -> str:
+    if name != "observation space":
+        return ""
+    if not path:
+        return " Turn it into one with gymnasium.wrappers.TransformObservation."
+    return (
+        f" To leave {path[0]!r} out, pass a function that wraps the environment in "
+        "gymnasium.wrappers.FilterObservation(env, [the keys to keep])."
+    )
 
 
 def _keys(space: spaces.Dict | spaces.Tuple) -> Iterable[Any]:
@@ -149,6 +160,12 @@ def same_layout(first: spaces.Space, second: spaces.Space) -> bool:
     return layout(first) == layout(second)
 
 
+def same_space(first: spaces.Space, second: spaces.Space) -> bool:
+    """Whether the two have the same members. The order of a Dict's keys does not matter."""
+    own, other = ([(path, to_json(leaf)) for path, leaf in leaves(x)] for x in (first, second))
+    return own == other
+
+
 def lies_within(inner: spaces.Space, outer: spaces.Space) -> bool:
     """Whether every member of one simple space is a member of the other."""
     if isinstance(inner, spaces.Box) and isinstance(outer, spaces.Box):
@@ -163,7 +180,7 @@ def lies_within(inner: spaces.Space, outer: spaces.Space) -> bool:
 
 def to_json(space: spaces.Space) -> dict[str, Any]:
     if isinstance(space, spaces.Dict):
-        return {"type": "Dict", "spaces": [[key, to_json(space[key])] for key in _keys(space)]}
+        return {"type": "Dict", "spaces": [[key, to_json(space[key])] for key in space]}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "spaces": [to_json(inner) for inner in space.spaces]}
     if isinstance(space, spaces.Discrete):
@@ -194,7 +211,7 @@ def from_json(stored: dict[str, Any]) -> spaces.Space:
 
     match stored["type"]:
         case "Dict":
-            return spaces.Dict({key: from_json(inner) for key, inner in stored["spaces"]})
+            return spaces.Dict([(key, from_json(inner)) for key, inner in stored["spaces"]])
         case "Tuple":
             return spaces.Tuple(from_json(inner) for inner in stored["spaces"])
         case "Discrete":

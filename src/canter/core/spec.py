@@ -1,7 +1,8 @@
 """All that an agent is told about its environment."""
 
 import math
-from dataclasses import dataclass, field
+import warnings
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -11,7 +12,17 @@ from gymnasium import spaces
 from canter.core.errors import EnvError
 from canter.core.experience import Obs
 from canter.core.origins import Origins, centred
-from canter.core.spaces import choices, from_json, label, leaves, lies_within, same_layout, to_json
+from canter.core.parts import bounds_width, mask_width, sorting_order
+from canter.core.spaces import (
+    choices,
+    from_json,
+    label,
+    leaves,
+    lies_within,
+    same_layout,
+    same_space,
+    to_json,
+)
 
 ActionKind = Literal["discrete", "multi_discrete", "multi_binary", "continuous", "hybrid"]
 DISCRETE: tuple[ActionKind, ...] = ("discrete", "multi_discrete", "multi_binary")
@@ -38,6 +49,9 @@ class Spec:
     actions_inferred: bool = False  # the action space is the smallest that holds some logged data
     stack_size: int = 1  # frames in an image observation. It only saves memory, so is not stored
     origins: Origins = field(default_factory=dict, compare=False)
+    # The columns of the table that it was learned from, by role.
+    columns: dict[str, list[str]] = field(default_factory=dict, compare=False)
+    order_known: bool = True  # of the action's parts. Format 1 stored them sorted
 
     def __post_init__(self) -> None:
         leaves(self.observation_space, "observation space")
@@ -71,6 +85,31 @@ class Spec:
     def mask_size(self) -> int:
         return sum(self.branches)
 
+    @cached_property
+    def mask_order(self) -> np.ndarray | None:
+        """The index that sorts the columns of a mask, as a user gives it."""
+        return sorting_order(self.action_space, mask_width)
+
+    @cached_property
+    def bounds_order(self) -> np.ndarray | None:
+        """The index that sorts the columns of a bound, as a user gives it."""
+        return sorting_order(self.action_space, bounds_width)
+
+    def ordered_as(self, stored: "Spec") -> Self:
+        """This spec as a stored policy reads it, which may take the action's parts as sorted."""
+        if stored.order_known or not same_space(self.action_space, stored.action_space):
+            return self
+        if (stored.masked and self.mask_order is not None) or (
+            stored.bounded and self.bounds_order is not None
+        ):
+            warnings.warn(
+                "This policy is of format 1, and takes bounds and masks that are given by "
+                f"position in the order {stored.action_space}, unlike the environment's "
+                f"{self.action_space}. Give them as dicts by name, so that each reaches its part.",
+                stacklevel=2,
+            )
+        return replace(self, action_space=stored.action_space, order_known=False)
+
     @property
     def n_joint(self) -> int:
         """The number of ways to make all the discrete choices at once."""
@@ -102,7 +141,7 @@ class Spec:
                 f"is for {self.observation_space}."
             )
         inside = self.actions_inferred and lies_within(self.action_space, other.action_space)
-        if not inside and to_json(self.action_space) != to_json(other.action_space):
+        if not inside and not same_space(self.action_space, other.action_space):
             raise EnvError(
                 f"The action space of {whose} is {other.action_space}, but the policy is for "
                 f"{self.action_space}."
@@ -117,6 +156,8 @@ class Spec:
             "padded": self.padded,
             "actions_inferred": self.actions_inferred,
             "origins": [[path, origin.tolist()] for path, origin in self.origins.items()],
+            "columns": self.columns,
+            "order_known": self.order_known,
         }
 
     @classmethod
@@ -129,6 +170,8 @@ class Spec:
             stored["padded"],
             stored["actions_inferred"],
             origins={tuple(path): np.array(x, np.float32) for path, x in stored.get("origins", ())},
+            columns=dict(stored.get("columns", {})),
+            order_known=stored.get("order_known", False),
         )
 
 

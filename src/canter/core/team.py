@@ -15,7 +15,7 @@ from gymnasium import spaces
 from canter.core.arrays import AnyArray, Tree, aligned, map_arrays, namespace
 from canter.core.errors import EnvError
 from canter.core.experience import Obs
-from canter.core.spaces import blank, from_json, leaves, same_layout, to_json
+from canter.core.spaces import blank, from_json, leaves, same_layout, same_space, to_json
 from canter.core.spec import Spec
 
 Agent = str | int
@@ -135,6 +135,16 @@ class TeamSpec(Spec):
             actions[:, index, self.action_columns[index]] = action
         return actions
 
+    def ordered_as(self, stored: Spec) -> Self:
+        if not isinstance(stored, TeamSpec) or stored.members.keys() != self.members.keys():
+            return self
+        signals = {"masked": stored.masked, "bounded": stored.bounded}
+        members = {
+            agent: own.ordered_as(replace(stored.members[agent], **signals))  # type: ignore[arg-type]
+            for agent, own in self.members.items()
+        }
+        return replace(self, members=members, action_space=_widest_actions([*members.values()]))
+
     def check_fits(self, other: Spec, whose: str) -> None:
         agents = list(other.members) if isinstance(other, TeamSpec) else "one agent"
         if not isinstance(other, TeamSpec) or agents != list(self.members):
@@ -166,7 +176,9 @@ def spec_from_json(stored: dict[str, Any]) -> Spec:
     team = TeamSpec.of(
         {a: (m.observation_space, m.action_space) for a, m in members.items()}, state
     )
-    return replace(team, masked=spec.masked, bounded=spec.bounded, origins=spec.origins)
+    return replace(
+        team, members=members, masked=spec.masked, bounded=spec.bounded, origins=spec.origins
+    )
 
 
 def _kinds(members: list[Spec]) -> tuple[tuple[int, ...], list[spaces.Space]]:
@@ -184,7 +196,7 @@ def _kinds(members: list[Spec]) -> tuple[tuple[int, ...], list[spaces.Space]]:
 
 
 def _widest_actions(members: list[Spec]) -> spaces.Space:
-    if all(to_json(member.action_space) == to_json(members[0].action_space) for member in members):
+    if all(same_space(member.action_space, members[0].action_space) for member in members):
         return members[0].action_space
     counts = [max(sizes) for sizes in zip_longest(*(m.branches for m in members), fillvalue=1)]
     size = max(member.action_size for member in members)

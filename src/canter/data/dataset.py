@@ -1,19 +1,23 @@
 """A data set, as users hold it."""
 
 import hashlib
-import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from gymnasium import Space
 
 from canter.core.arrays import arrays_in, map_arrays
 from canter.core.errors import DataError, OptionError
-from canter.core.files import as_path
+from canter.core.files import check_replaceable
 from canter.core.options import Natural, Options
+from canter.core.parts import from_sorted, mask_width, sorting_order
+from canter.core.paths import PathLike, as_path
 from canter.data import fitting, merging
+from canter.data.alignment import ALIGNED, Names, aligned
 from canter.data.building import build
 from canter.data.endings import Endings
 from canter.data.formats import minari, own
@@ -56,6 +60,7 @@ class Dataset:
         returns, costs, lengths: One undiscounted entry for each episode.
         reports_cost: Whether it has costs. If not, `costs` are zero.
         observation_space, action_space: As declared, or else the smallest that hold the data.
+        columns: If it came from a table, the names of its columns in their order, by role.
         notes: What had to be assumed in reading it.
     """
 
@@ -66,7 +71,7 @@ class Dataset:
         self.returns, self.costs, self.lengths = steps.returns, steps.episode_costs, steps.lengths
         self.reports_cost = steps.costs is not None
         self.observation_space, self.action_space = spaces.observation, spaces.action
-        self.notes = tuple(found.notes)
+        self.columns, self.notes = found.columns, tuple(found.notes)
 
     @classmethod
     def from_arrays(
@@ -107,21 +112,28 @@ class Dataset:
 
     @classmethod
     def merge(cls, *datasets: Any) -> Self:
-        """All the episodes of several data sets, in order. It also takes one list of them."""
+        """All the episodes of several data sets, in order. It also takes one list of them.
+
+        Tables are aligned by the names of their columns.
+        """
         if len(datasets) == 1 and isinstance(datasets[0], list | tuple):
             datasets = tuple(datasets[0])
         if not datasets or not all(isinstance(one, Dataset) for one in datasets):
             raise OptionError("merge takes one or more data sets, as load_dataset returns them.")
-        found = Found("merged", {})
+        found = Found("merged", {}, columns=next((d.columns for d in datasets if d.columns), {}))
+        parts = []
+        for number, dataset in enumerate(datasets, 1):
+            with about(f"Cannot merge the data sets, as number {number} differs"):
+                parts.append(dataset._aligned(found.columns))
         with about("Cannot merge the data sets"):
-            steps, spaces = merging.merged([(d._steps, d._spaces) for d in datasets], found.notes)
+            steps, spaces = merging.merged([(d._steps, d._spaces) for d in parts], found.notes)
         made = cls(steps, spaces, found)._announced("The merged data set")
         made.notes = tuple(dict.fromkeys(n for one in (*datasets, made) for n in one.notes))
         return made
 
     def arrays(self) -> dict[str, Any]:
         """Copies, with one row for each transition, under the names that `from_arrays` takes."""
-        steps = self._steps
+        steps = self._as_given()
         found = {
             name: map_arrays(np.copy, getattr(steps, name))
             for name in ("actions", "rewards", "costs", "terminated", "truncated")
@@ -131,21 +143,49 @@ class Dataset:
             found[f"{prefix}observations"], found[f"{prefix}masks"] = seen
         return {name: value for name, value in found.items() if value is not None}
 
-    def save(self, path: str | os.PathLike[str], *, format: str = "canter") -> None:
-        """Write one file or, with `format="minari"`, a new folder named like `my-data-v0`."""
+    def save(self, path: PathLike, *, format: str = "canter", overwrite: bool = False) -> None:
+        """Write one file or, with `format="minari"`, a new folder named like `my-data-v0`.
+
+        It replaces a data set in Canter's format, and any other file only with `overwrite`.
+        """
         if format not in ("canter", "minari"):
             raise OptionError(f'format must be "canter" or "minari", not {format!r}.')
         with about(f"Cannot write {path}"):
             if format == "minari":
-                minari.write(as_path(path), self._steps, self._spaces)
+                minari.write(as_path(path), self._as_given(), self._spaces)
                 if dropped := self.lengths.sum() - self.n_transitions:
                     told = f"{dropped:,} last steps have no next observation, which Minari needs."
                     warnings.warn(f"{told} The returns in {path} lack them.", stacklevel=2)
             else:
-                own.write(as_path(path), self._steps, self._spaces, self.notes)
+                check_replaceable(as_path(path), own.KIND, overwrite)
+                own.write(as_path(path), self._steps, self._spaces, self.notes, self.columns)
+
+    def _as_given(self) -> Transitions:
+        """With masks in the action space's own order."""
+        if (masks := self._steps.masks) is None:
+            return self._steps
+        return self._steps._replace(
+            masks=from_sorted(masks, sorting_order(self.action_space, mask_width))
+        )
+
+    def _aligned(self, columns: Names) -> Self:
+        steps = aligned(self._steps, self.columns, columns)
+        named = self.columns | {role: columns[role] for role in ALIGNED if role in columns}
+        if steps is self._steps:
+            return self
+        spaces = self._spaces
+        if spaces.actions_inferred:
+            spaces = spaces._replace(action=fitting.inferred(steps, spaces.action_scale)[1].action)
+        return type(self)(steps, spaces, replace(self._found, columns=named))
 
     @classmethod
     def _of(cls, found: Found, reading: Reading) -> Self:
+        seen = found.arrays.get("observations")
+        masks = found.arrays.get(
+            "masks", seen.get("action_mask") if isinstance(seen, dict) else None
+        )
+        by_position = masks is not None and not isinstance(masks, dict)
+        del seen, masks
         steps = build(found.arrays, reading.endings, found.notes)
         if found.action_scale == "unit" and reading.action_scale is None:
             found.notes.append(
@@ -153,6 +193,9 @@ class Dataset:
                 'settle it, give action_scale="unit" or "env".'
             )
         steps, spaces = fitting.inferred(steps, reading.action_scale or found.action_scale)
+        if by_position:
+            given = reading.action_space, found.action_space, spaces.action
+            steps = fitting.with_sorted_masks(steps, next(x for x in given if isinstance(x, Space)))
         declared = found.observation_space, found.action_space
         if declared != (None, None):
             steps, spaces = fitting.fitted(steps, spaces, *declared, found.notes)
@@ -169,7 +212,9 @@ class Dataset:
     def _fitted(self, observation_space: Any, action_space: Any) -> Self:
         reading = Reading(observation_space=observation_space, action_space=action_space)
         with about("The data set does not fit the environment"):
-            made = self._in_spaces(self._steps, self._spaces, Found("", {}), reading)
+            made = self._in_spaces(
+                self._steps, self._spaces, Found("", {}, columns=self.columns), reading
+            )
         return made._announced("The data set")
 
     def _announced(self, subject: str) -> Self:

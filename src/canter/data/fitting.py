@@ -8,7 +8,8 @@ from gymnasium import spaces
 
 from canter.core.arrays import Tree, arrays_in, map_arrays
 from canter.core.errors import DataError, OptionError
-from canter.core.spaces import assemble, choices, label, leaves, pick, same_layout, to_json
+from canter.core.parts import mask_width, sorting_order, to_sorted
+from canter.core.spaces import assemble, choices, label, leaves, pick, same_layout, same_space
 from canter.core.spec import Spec
 from canter.data.precision import as_float32, narrowed, needs_float64
 from canter.data.transitions import ActionScale, Spaces, Transitions, chunks
@@ -82,7 +83,7 @@ def fitted(
         own = own._replace(observation=observation_space, observations_inferred=False)
     if action_space is not None:
         declared = not own.actions_inferred and own.action_scale != "unit"
-        if declared and to_json(own.action) != to_json(action_space):
+        if declared and not same_space(own.action, action_space):
             raise DataError(f"its action space is {own.action}, not {action_space}.")
         Spec(own.observation, action_space)
         actions = _conformed("actions", data.actions, action_space)
@@ -95,6 +96,14 @@ def fitted(
         data = data._replace(actions=actions)
         own = own._replace(action=action_space, actions_inferred=False, action_scale="env")
     return data._replace(masks=_checked_masks(data, own)), own
+
+
+def with_sorted_masks(data: Transitions, action_space: spaces.Space) -> Transitions:
+    """From masks in the space's own order. Those of another width are refused in `fitted`."""
+    order = sorting_order(action_space, mask_width)
+    if order is None or data.masks is None or data.masks.shape[1] != len(order):
+        return data
+    return data._replace(masks=to_sorted(data.masks, order))
 
 
 def _are_few(x: np.ndarray) -> bool:
@@ -111,7 +120,7 @@ def _discrete(x: np.ndarray, count: int | None = None) -> spaces.Space:
 
 def _joined(tree: Any) -> spaces.Space:
     if isinstance(tree, dict):
-        return spaces.Dict({key: _joined(part) for key, part in tree.items()})
+        return spaces.Dict([(key, _joined(part)) for key, part in tree.items()])
     return spaces.Tuple(map(_joined, tree)) if isinstance(tree, tuple) else tree
 
 
@@ -194,5 +203,9 @@ def _checked_masks(data: Transitions, own: Spaces) -> np.ndarray | None:
     ]
     legal = masks[data.at[:, None], offsets + np.concatenate(picks, axis=1)].all(1)
     if not legal.all():
-        raise DataError(f"the action at index {np.argmin(legal):,} is not allowed by its mask.")
+        raise DataError(
+            f"the action at index {np.argmin(legal):,} is not allowed by its mask, and "
+            f"{(~legal).sum():,} are not in all. If the logging policy was free to ignore the "
+            'masks, leave them out with columns={"masks": None} (or --column masks=).'
+        )
     return masks | np.repeat(~np.logical_or.reduceat(masks, offsets, axis=1), branches, axis=1)

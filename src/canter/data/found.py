@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import psutil
 from gymnasium import spaces
 
 from canter.core.errors import DataError
 from canter.core.extras import needs_extra
+from canter.core.machine import free_bytes
 from canter.data.precision import needs_float64
 from canter.data.transitions import ActionScale
 
@@ -29,6 +29,7 @@ class Found:
     action_space: spaces.Space | None = None
     action_scale: ActionScale | None = None
     time_limit: int | None = None  # as declared
+    columns: dict[str, list[str]] = field(default_factory=dict)  # of a table, by role
     unused: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was assumed
 
@@ -75,7 +76,7 @@ class Pile:
 
 
 def check_size(size: int) -> None:
-    available = psutil.virtual_memory().available
+    available = free_bytes()
     if size > available:
         raise DataError(
             f"it holds {size / 1e9:,.1f} GB, but {available / 1e9:.1f} GB of memory is free."

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from canter.core.errors import DataError
-from canter.core.files import as_path
+from canter.core.paths import as_path
 from canter.data.dataset import Dataset, Reading, about
 from canter.data.endings import Endings
 from canter.data.formats import hdf5, minari, npz, own, table
@@ -56,15 +56,15 @@ def load_dataset(
     path = as_path(source)
     with about(f"Cannot read {source}"):
         try:
-            dataset = _read(path, columns, reading, download)
+            dataset = _read(path, Path(source).as_posix(), columns, reading, download)
         except OSError as error:
             raise DataError(f"{error.strerror or error}.") from error
     return dataset if dataset._found.format == own.NAME else dataset._announced(path.name)
 
 
-def _read(path: Path, columns: Columns, reading: Reading, download: bool) -> Dataset:
-    if not path.exists() and minari.is_id(path.as_posix()):
-        path = minari.locate(path.as_posix(), download)
+def _read(path: Path, name: str, columns: Columns, reading: Reading, download: bool) -> Dataset:
+    if not path.exists() and minari.is_id(name):
+        path = minari.locate(name, download)
     if path.is_dir() or minari.is_part(path):
         return Dataset._of(minari.read(path, columns), reading)
     with path.open("rb") as file:

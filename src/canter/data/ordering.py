@@ -1,4 +1,4 @@
-"""Putting rows in order by their numbers of episode and step, and finding the breaks in them."""
+"""Putting rows in order by their episodes, steps or times, and finding the breaks in them."""
 
 from typing import Any
 
@@ -6,15 +6,23 @@ import numpy as np
 
 from canter.core.arrays import arrays_in, map_arrays
 from canter.core.errors import DataError
+from canter.data import timeline
+from canter.data.times import as_seconds
 
 
 def arrange(arrays: dict[str, Any], notes: list[str]) -> None:
-    """Replace `episode` and `step` by the flags `breaks` and `gaps`, and sort all the rest."""
+    """Replace `episode`, `step` and `time` by the flags `breaks` and `gaps`, and sort the rest."""
     rows = len(arrays["rewards"])
     episode, step = (_numbers(role, arrays.pop(role, None), rows) for role in ("episode", "step"))
+    if (time := arrays.pop("time", None)) is not None and step is None:
+        _arrange_by_time(arrays, episode, _numbers("time", as_seconds(time), rows), notes)
+        return
     if episode is None:
         if step is None:
             return
+        if (step[1:] < step[:-1]).sum() > (step[1:] > step[:-1]).sum():  # the newest is first
+            _sort(arrays, np.arange(rows)[::-1])
+            step = step[::-1]
         changes = step[1:] <= step[:-1]
     else:
         order = _order(episode, step, notes)
@@ -28,11 +36,32 @@ def arrange(arrays: dict[str, Any], notes: list[str]) -> None:
         _find_gaps(step, changes, arrays, notes)
 
 
+def _arrange_by_time(arrays: dict[str, Any], episode: Any, time: Any, notes: list[str]) -> None:
+    closing = arrays.get("closing", np.zeros(len(time), bool))
+    if (missing := np.isnan(time) & ~closing).any():
+        raise DataError(f"row {np.argmax(missing) + 1:,} has no time.")
+    ends = np.zeros(len(time), bool)
+    for flags in (arrays.get(role, ()) for role in ("terminated", "truncated", "done")):
+        ends |= np.ravel(flags) != 0 if np.size(flags) == len(time) else False
+    rows = timeline.order(time, episode, ends, notes)
+    if (np.diff(rows) != 1).any():
+        _sort(arrays, rows)
+    within = ~ends[rows][:-1] & ~closing[rows][1:]
+    if episode is not None:
+        arrays["breaks"] = np.append(episode[rows][1:] != episode[rows][:-1], True)
+        within &= ~arrays["breaks"][:-1]
+    if (gaps := timeline.gaps(time[rows], within)).any():
+        arrays["gaps"] = np.append(gaps, False)
+        notes.append(
+            f"Its times have gaps in {gaps.sum():,} places. Their episodes were cut there."
+        )
+
+
 def _numbers(role: str, given: Any, rows: int) -> np.ndarray | None:
     if given is None:
         return None
     numbers = np.asarray(given)
-    if numbers.size != rows or numbers.dtype.kind not in ("iuf" if role == "step" else "iufSU"):
+    if numbers.size != rows or numbers.dtype.kind not in ("iuf" if role != "episode" else "iufSU"):
         raise DataError(f"its {role} numbers must be one number for each of its {rows:,} steps.")
     return numbers.reshape(rows)
 

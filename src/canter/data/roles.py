@@ -25,6 +25,7 @@ USUAL_NAMES = {
         "episode": "episode episode_id episode_index episode_number eps_id ep trajectory "
         "trajectories trajectory_id traj_id",
         "step": "step timestep time_step step_index step_number transition_number",
+        "time": "timestamp time_stamp datetime date_time event_time created_at ts time date",
         "masks": "action_mask",
         "next_masks": "next_action_mask",
     }.items()
@@ -79,6 +80,9 @@ def assign(names: list[str], columns: Columns, *, in_table: bool = False) -> dic
     for role in given:
         claim(role, found[role])
     for role in (role for role in USUAL_NAMES if role not in given):
+        if role == "time":  # a count of steps settles the order without it
+            claim(role, [] if found["step"] else _times(free))
+            continue
         # Those of the observations' own names come first, as they are surely in the same order.
         twins = _companions(found["observations"], free) if role == "next_observations" else []
         claim(role, twins or _usual(role, free, in_table))
@@ -144,6 +148,14 @@ def _usual(role: str, free: dict[str, str], in_table: bool) -> list[str]:
         if options:
             return options[0]
     return []
+
+
+def _times(free: dict[str, str]) -> list[str]:
+    """One column or, as people also write it, one for the date and one for the time of day."""
+    by_plain = {simple: name for name, simple in free.items()}
+    if {"date", "time"} <= by_plain.keys():
+        return [by_plain["date"], by_plain["time"]]
+    return [by_plain[stem] for stem in USUAL_NAMES["time"] if stem in by_plain][:1]
 
 
 def _by_prefix(role: str, free: dict[str, str]) -> list[str]:

@@ -34,6 +34,7 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
         "return": spread(dataset.returns),
         "cost": spread(dataset.costs) if dataset.reports_cost else None,
         "length": spread(dataset.lengths),
+        "columns": dataset.columns,
         "unused": dataset._found.unused,
         "notes": list(dataset.notes),
         "suspicious": [*_of_episodes(dataset), *_of_values(dataset)],

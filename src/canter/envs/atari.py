@@ -3,6 +3,7 @@ is a whole game, and the game's own chance of a sticky action stays.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
@@ -12,6 +13,7 @@ from canter.core.extras import needs_extra
 from canter.envs.registered import Registered
 
 FRAMES_PER_STEP, STACK_SIZE = 4, 4
+FIRE = 1
 EPISODE_STEPS = 27_000  # half an hour of play
 
 
@@ -39,4 +41,27 @@ class AtariGame(Registered):
         except gym.error.DependencyNotInstalled as error:
             game.close()
             raise EnvError(needs_extra(self.entry.id, "atari")) from error
-        return FrameStackObservation(frames, STACK_SIZE)
+        return FrameStackObservation(Serving(frames), STACK_SIZE)
+
+
+class Serving(gym.Wrapper):
+    """Presses FIRE at the start and after each lost life, where a game may wait for that."""
+
+    def __init__(self, env: gym.Env):
+        super().__init__(env)
+        game: Any = env.unwrapped
+        self._lives, self._can_fire = game.ale.lives, game.get_action_meanings()[FIRE] == "FIRE"
+
+    def reset(self, **keywords: Any) -> tuple[Any, dict]:
+        obs, info = self.env.reset(**keywords)
+        if self._can_fire:
+            obs, *_, info = self.env.step(FIRE)
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
+        lives, result = self._lives(), self.env.step(action)
+        _, reward, terminated, truncated, _ = result
+        if terminated or truncated or not (self._can_fire and 0 < self._lives() < lives):
+            return result
+        obs, more, terminated, truncated, info = self.env.step(FIRE)
+        return obs, float(reward) + float(more), terminated, truncated, info

@@ -1,6 +1,7 @@
 """Calling a bounds rule, on the host or compiled, and checking what it gives."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -9,9 +10,10 @@ import numpy as np
 from gymnasium import spaces
 
 from canter.core.arrays import Tree
-from canter.core.errors import BoundsError, OptionError, suggestion, summary
+from canter.core.errors import BoundsError, EnvError, OptionError, suggestion, summary
 from canter.core.experience import Bounds, Obs
 from canter.core.names import import_attribute
+from canter.core.parts import bounds_width, by_position, to_sorted
 from canter.core.spaces import map_leaves
 from canter.core.spec import Spec
 from canter.envs.actions import ActionMap
@@ -44,20 +46,31 @@ class BoundsRule:
             )
         self._rule, self._spec = rule, spec
         self._actions = ActionMap(spec.action_space)
-        self._host_rule: Rule | None = None
+        self._needs_jax_arrays = False
 
     def why_untraceable(self, batch: int) -> str | None:
-        def shape_of(leaf: Any) -> jax.ShapeDtypeStruct:
-            dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
-            return jax.ShapeDtypeStruct((batch, *leaf.shape), dtype)
-
         try:
-            jax.eval_shape(self.traced, Obs(map_leaves(shape_of, self._spec.observation_space)))
+            self._lowered(batch)
         except BoundsError as error:
             return str(error)
         except Exception as error:
             return type(error).__name__
         return None
+
+    def fingerprint(self) -> str:
+        """A digest of the traced rule, which changes when a value that the rule reads does."""
+        if self._rule in RULES.values():
+            return ""
+        return hashlib.sha256(self._lowered(1).as_text().encode()).hexdigest()
+
+    def _lowered(self, batch: int) -> Any:
+        def shape_of(leaf: Any) -> jax.ShapeDtypeStruct:
+            dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
+            return jax.ShapeDtypeStruct((batch, *leaf.shape), dtype)
+
+        like = Obs(map_leaves(shape_of, self._spec.observation_space))
+        # A new function each time, or JAX would reuse an earlier trace.
+        return jax.jit(lambda obs: self.traced(obs)).lower(like)
 
     def traced(self, obs: Obs) -> Bounds:
         """Inside a compiled loop, which checks the values itself."""
@@ -68,7 +81,7 @@ class BoundsRule:
         # The rule gets a copy, since it may well assign into its argument.
         value = jax.tree.map(np.array, obs.value)
         try:
-            given = self._host_rule(value) if self._host_rule else self._first_call(value)
+            given = self._call(value)
         except BoundsError:
             raise
         except Exception as error:
@@ -78,7 +91,7 @@ class BoundsRule:
             ) from error
         bounds = self._actions.clip(self._as_bounds(given, obs.value, np, float))
         bounds = self._excused(bounds, obs, np)
-        check_bounds(obs.value, bounds)
+        check_bounds(obs.value, bounds, self._spec)
         return self._actions.representable(bounds)
 
     def _excused(self, bounds: Bounds, obs: Obs, xp: Any) -> Bounds:
@@ -89,31 +102,40 @@ class BoundsRule:
         pairs = zip(bounds, self._actions.limits, strict=True)
         return Bounds(*(xp.where(kept, own, limit) for own, limit in pairs))
 
-    def _first_call(self, value: Tree) -> Any:
-        """Settle how the host calls the rule: with NumPy, or compiled if it is written in JAX."""
-        try:
-            given = self._rule(value)
-            written_in_jax = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(given))
-        except Exception:
-            if self.why_untraceable(_rows(value)):
-                raise
-            written_in_jax = True
-        if written_in_jax and not self.why_untraceable(_rows(value)):
-            self._host_rule = jax.jit(self._rule)
-            return self._host_rule(value)
-        self._host_rule = self._rule
-        return given
+    def _call(self, value: Tree) -> Any:
+        """The rule is never compiled here, as that would freeze the values that it reads."""
+        if not self._needs_jax_arrays:
+            try:
+                return self._rule(value)
+            except Exception:
+                if self.why_untraceable(_rows(value)):
+                    raise
+                self._needs_jax_arrays = True  # as for `.at[...]`
+        return self._rule(jax.tree.map(jnp.asarray, value))
 
     def _as_bounds(self, given: Any, value: Tree, xp: Any, dtype: Any) -> Bounds:
         space, wanted = self._spec.action_space, (_rows(value), self._spec.action_size)
         allowed = [wanted, (wanted[0], *space.shape)] if isinstance(space, spaces.Box) else [wanted]
+
+        def columns(side: Any, unbounded: float) -> Any:
+            if not isinstance(side, Mapping):
+                return xp.asarray(side, dtype)
+            parts = by_position(
+                side, space, lambda x: np.full((wanted[0], bounds_width(x)), unbounded)
+            )
+            arrays = [xp.asarray(part, dtype) for part in parts]
+            return xp.concatenate([x.reshape(len(x), x.size // len(x)) for x in arrays], axis=1)
+
         try:
-            lower, upper = (xp.asarray(side, dtype) for side in given)
+            lower, upper = map(columns, given, (-np.inf, np.inf, np.nan))
+        except EnvError as error:
+            raise BoundsError(f"In what the bounds rule gave, {error}") from None
         except (TypeError, ValueError):
-            found = f"a {type(given).__name__} that is not a pair of arrays"
+            found = f"a {type(given).__name__} that is not a pair of arrays, or of dicts of them"
         else:
             if lower.shape in allowed and upper.shape in allowed:
-                return Bounds(lower.reshape(wanted), upper.reshape(wanted))
+                order = self._spec.bounds_order
+                return Bounds(*(to_sorted(x.reshape(wanted), order) for x in (lower, upper)))
             found = f"the shapes {lower.shape} and {upper.shape}"
         seen = f" The first observation was {_show(value, 0)}." if xp is np else ""
         raise BoundsError(
@@ -122,12 +144,13 @@ class BoundsRule:
         )
 
 
-def check_bounds(value: Tree, bounds: Bounds) -> None:
+def check_bounds(value: Tree, bounds: Bounds, spec: Spec) -> None:
     ordered = bounds.lower <= bounds.upper
     if ordered.all():
         return
     where = tuple(np.argwhere(~ordered)[0])
     row, dimension, lower, upper = where[:-1], where[-1], bounds.lower[where], bounds.upper[where]
+    dimension = dimension if spec.bounds_order is None else spec.bounds_order[dimension]
     fault = "a NaN" if np.isnan([lower, upper]).any() else "crossed bounds"
     raise BoundsError(
         f"The bounds rule gave {fault} in action dimension {dimension}: lower {lower:g}, "

@@ -11,8 +11,13 @@ from canter.core.experience import Obs
 from canter.core.spec import Spec
 from canter.envs.actions import unbatch
 from canter.envs.frames import Frames
-from canter.envs.masks import find_mask
+from canter.envs.masks import find_mask, warn_if_misnamed
 from canter.envs.pool import Outcome, Pool
+
+ONE_INSTANCE = (
+    "If the simulator allows one instance in a process, give each copy its own with workers equal "
+    "to n_envs, and set eval_episodes=1 or pass a function in place of an id."
+)
 
 
 class LocalPool(Pool):
@@ -38,7 +43,9 @@ class LocalPool(Pool):
         who = f"Environment copy {self._first_number + copy}"
         if isinstance(error, CanterError):
             return type(error)(f"{who}: {error}")
-        return EnvError(f"{who} raised in {call}: {summary(error)}")
+        is_extra = call == "reset" and self._first_number + copy > 0
+        advice = f" {ONE_INSTANCE}" if is_extra else ""
+        return EnvError(f"{who} raised in {call}: {summary(error)}{advice}")
 
 
 class Copies(LocalPool):
@@ -98,6 +105,8 @@ class Copies(LocalPool):
             self._frames.write_mask(copy, find_mask(obs, info, self._mask_methods[copy]))
         except Exception as error:
             raise self._blame(copy, "reset", error) from error
+        if seed and not self._frames.masked and self._spec.branches:
+            warn_if_misnamed(obs, info)
         self._elapsed[copy] = 0
 
     def _step(self, copy: int, action: Any) -> tuple[float, float | None, bool, bool]:

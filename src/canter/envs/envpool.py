@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from canter.core.arrays import Tree
+from canter.core.arrays import Tree, arrays_in
 from canter.core.errors import EnvError, OptionError
 from canter.core.experience import Obs
 from canter.core.extras import import_extra
-from canter.core.spaces import same_layout, to_json
+from canter.core.spaces import same_layout, same_space
 from canter.core.spec import Spec
+from canter.envs.actions import ActionMap
 from canter.envs.frames import Frames
 from canter.envs.pool import Outcome, Pool
+from canter.envs.probe import random_action
+
+COMPARED_STEPS = 200
+OFTEN = 0.1  # of the steps; by chance, a rare contact may occur in only one version
 
 
 class EnvPoolCopies(Pool):
@@ -32,6 +37,16 @@ class EnvPoolCopies(Pool):
         self._keywords = {"num_envs": size, "num_threads": threads}
         self._keywords |= {"max_episode_steps": time_limit} if time_limit else {}
         self._env: Any = None
+
+    def check_against(self, gymnasiums: Pool, spec: Spec) -> None:
+        """Refuse a version in which an entry stands still that moves in the other."""
+        moves = [_share_of_moves(pool, spec) for pool in (self, gymnasiums)]
+        in_one = np.where(np.min(moves, 0) == 0, np.max(moves, 0), 0)
+        if differing := np.count_nonzero(in_one > OFTEN):
+            raise EnvError(
+                f"EnvPool's {self._id} is another task than Gymnasium's: {differing} entries of "
+                'the observation change in only one of them. Use backend="host".'
+            )
 
     def reset(self, seed: int) -> Obs:
         self.close()  # its seed is fixed when it is made
@@ -58,8 +73,23 @@ class EnvPoolCopies(Pool):
             env.close()
 
 
+def _share_of_moves(pool: Pool, spec: Spec) -> np.ndarray:
+    """For each entry of the observation, in how many random steps it changes."""
+    luck, actions = np.random.default_rng(0), ActionMap(spec.action_space)
+    obs, moves = pool.reset(0), []
+    for _ in range(COMPARED_STEPS):
+        outcome = pool.step(actions.to_env(random_action(spec, obs, luck), None))
+        before, after = (
+            np.hstack([x.reshape(pool.size, -1) for _, x in arrays_in(seen.value)])
+            for seen in (obs, outcome.next_obs)
+        )
+        moves.append((before != after).mean(0))
+        obs = outcome.obs
+    return np.mean(moves, 0)
+
+
 def _alike(theirs: Any, ours: Any) -> bool:
     """EnvPool takes float64 where Gymnasium takes float32."""
     if hasattr(theirs, "low") and hasattr(ours, "low") and theirs.shape == ours.shape:
         return np.allclose([theirs.low, theirs.high], [ours.low, ours.high])
-    return to_json(theirs) == to_json(ours)
+    return same_space(theirs, ours)

@@ -15,7 +15,7 @@ from canter.core.experience import Obs
 from canter.core.spaces import assemble, label, leaves, pick
 from canter.core.spec import Spec
 from canter.envs.jax_env import JaxEnv, JaxStep
-from canter.envs.masks import check_masks, find_mask, read_mask
+from canter.envs.masks import check_masks, find_mask, flat_mask
 from canter.envs.pool import Outcome, Pool
 from canter.maths.tracing import for_each, jit, shapes_of
 
@@ -112,12 +112,7 @@ class JaxCopies:
         value, agents = self._env.observe(state), self._spec.agent_axis
         mask = find_mask(value, None, lambda: self._env.action_mask(state))
         if mask is not None:
-            parts = [jnp.asarray(part) for part in jax.tree.leaves(mask)]
-            if any(part.shape[: len(agents)] != agents for part in parts):
-                raise EnvError(f"The action mask needs one row for each of {agents[0]} agents.")
-            parts = [part.reshape(*agents, -1) for part in parts]
-            mask = jnp.concatenate(parts, axis=-1).astype(bool)
-            read_mask(np.ones(mask.shape[-1], bool), self._spec)
+            mask = flat_mask(mask, self._spec, jnp, agents).astype(bool)
         return Obs(conformed("observation", value, self._spec.observation_space, agents), mask)
 
 

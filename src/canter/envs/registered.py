@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id
 
 from canter.core.errors import EnvError, suggestion
 from canter.core.extras import needs_extra
@@ -47,14 +47,27 @@ class Registered:
     @property
     def time_limit(self) -> int | None:
         """The limit that whoever steps a copy has to keep."""
+        if self.entry.additional_wrappers:
+            return None
         return self.kwargs.get("max_episode_steps") or self.entry.max_episode_steps
 
     def __call__(self) -> gym.Env:
-        bare = {**self.kwargs, "disable_env_checker": True, "max_episode_steps": -1}
+        bare = self.kwargs | {"disable_env_checker": True}
+        if not self.entry.additional_wrappers:  # which lie outside the limit, and may read it
+            bare["max_episode_steps"] = -1
         try:
             return gym.make(self.entry, **bare)
         except (gym.error.DependencyNotInstalled, ImportError) as error:
             for package, extra in _EXTRAS.items():
-                if str(self.entry.entry_point).startswith(package):
+                if str(self.entry.entry_point).startswith(package) and _is_missing(error):
                     raise EnvError(needs_extra(self.entry.id, extra)) from error
+            newest = find_highest_version(self.entry.namespace, self.entry.name)
+            if not _is_missing(error) and newest != self.entry.version:
+                advice = f"Use {get_env_id(self.entry.namespace, self.entry.name, newest)}."
+                raise EnvError(f"{self.entry.id} cannot be made here: {error} {advice}") from error
             raise
+
+
+def _is_missing(error: Exception) -> bool:
+    """Gymnasium also raises ImportError for a task that the installed MuJoCo cannot run."""
+    return isinstance(error, gym.error.DependencyNotInstalled | ModuleNotFoundError)

@@ -1,7 +1,8 @@
 """Whatever a user passes as an environment, and the pools that can be made of it."""
 
+import math
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -9,16 +10,20 @@ from typing import Any
 from gymnasium import Wrapper, registry
 from gymnasium.vector import VectorEnv
 
+from canter.core.credentials import redacted
 from canter.core.errors import CanterError, EnvError, OptionError, summary
+from canter.core.keywords import refuse_markers
 from canter.core.names import import_attribute
 from canter.core.spec import Spec
 from canter.core.team import TeamSpec
 from canter.envs.atari import AtariGame
+from canter.envs.copies import ONE_INSTANCE
 from canter.envs.envpool import EnvPoolCopies
 from canter.envs.jax_copies import JaxPool
 from canter.envs.jax_env import JaxEnv, JaxTeamEnv
 from canter.envs.jax_team_copies import jax_copies
 from canter.envs.pool import Pool
+from canter.envs.precision import as_the_user_has_it, with_users_precision
 from canter.envs.registered import Registered, registry_entry
 from canter.envs.team_copies import local_pool
 from canter.envs.twins import twin_of, zoo_twin_of
@@ -40,6 +45,8 @@ class Source(ExitStack):
         super().__init__()
         if not isinstance(env_kwargs, dict | None):
             raise OptionError(f"env_kwargs must be a dict, not {env_kwargs!r}.")
+        refuse_markers("env_kwargs", env_kwargs)
+        redacted(env_kwargs)  # so that messages hide its credentials
         if preprocess not in (None, "none", "atari"):
             raise OptionError(f'preprocess must be "atari" or "none", not {preprocess!r}.')
         self.preprocess = None if preprocess == "none" else preprocess
@@ -95,12 +102,12 @@ class Source(ExitStack):
         return self._make is not None or isinstance(self._first, JaxEnv)
 
     @property
-    def has_time_limit(self) -> bool:
+    def time_limit(self) -> int | None:
         """As far as can be told. An environment may also truncate by itself."""
         holders = self._first, getattr(self._first, "spec", None)
         declared = (getattr(holder, "max_episode_steps", None) for holder in holders)
         limits = self._time_limit, *declared, getattr(_core(self._first), "max_cycles", None)
-        return any(limit is not None and limit > 0 for limit in limits)
+        return next((int(x) for x in limits if x is not None and 0 < x < math.inf), None)
 
     def shares_instance_with(self, other: "Source") -> bool:
         return not isinstance(self._first, JaxEnv) and _core(self._first) is _core(other._first)
@@ -133,7 +140,11 @@ class Source(ExitStack):
                 'backend="envpool" needs the Gymnasium id of a task as env, with no preprocessing, '
                 "and no env_kwargs but max_episode_steps."
             )
-        pool = EnvPoolCopies(self.id, self.spec, self._time_limit, size, threads)
+        sample, pool = (
+            EnvPoolCopies(self.id, self.spec, self._time_limit, n, threads) for n in (1, size)
+        )
+        with closing(sample):
+            sample.check_against(self.pool(1), self.spec)
         self.callback(pool.close)
         return pool
 
@@ -150,9 +161,9 @@ class Source(ExitStack):
             return JaxPool(jax_copies(self._first, spec), spec, size)
         owned = self._make is not None
         if isinstance(self._first, VectorEnv):
-            return VectorPool(self._take(), spec, owned=owned)
+            return with_users_precision(VectorPool(self._take(), spec, owned=owned))
         envs = [self._take() for _ in range(size)]
-        return local_pool(envs, spec, self._time_limit, owned=owned)
+        return with_users_precision(local_pool(envs, spec, self._time_limit, owned=owned))
 
     def _take(self) -> Any:
         if self._make is None or self._first_is_free:
@@ -163,11 +174,13 @@ class Source(ExitStack):
     def _new(self) -> Any:
         assert self._make is not None
         try:
-            env = self._make()
+            env = as_the_user_has_it(self._make)()
         except CanterError:
             raise
         except Exception as error:
-            raise EnvError(f"Making the environment raised {summary(error)}") from error
+            which, advice = ("a second copy of ", f" {ONE_INSTANCE}") if self._made else ("", "")
+            cause = summary(error)
+            raise EnvError(f"Making {which}the environment raised {cause}{advice}") from error
         if any(_core(env) is other for other in self._made):
             raise EnvError(
                 "The function returned the same environment twice. Let it make a new one on each "
@@ -193,6 +206,11 @@ def _spec_of(env: Any) -> Spec:
     if isinstance(env, JaxTeamEnv):
         own = env.observation_space, env.action_space
         return TeamSpec.of(dict.fromkeys(env.possible_agents, own), env.state_space)
+    if hasattr(env, "step_env") and hasattr(env, "reset_env"):
+        raise EnvError(
+            "This looks like a gymnax environment. Write a canter.JaxEnv that calls its reset_env "
+            "and step_env, or pass gymnax.wrappers.gym.GymnaxToGymWrapper(env, params)."
+        )
     if is_team(env):
         return team_spec(env)
     if hasattr(env, "step_wait"):

@@ -58,6 +58,9 @@ class TeamRule:
         reasons = (rule.why_untraceable(batch) for rule in self._rules.values())
         return next(filter(None, reasons), None)
 
+    def fingerprint(self) -> str:
+        return "".join(rule.fingerprint() for rule in self._rules.values())
+
     def traced(self, obs: Obs) -> Bounds:
         return self._of_each(BoundsRule.traced, obs, jnp)
 

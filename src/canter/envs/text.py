@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from canter.core.errors import EnvError
-from canter.core.extras import needs_extra
+from canter.core.extras import needs_extra, without_telemetry
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"  # sentence-transformers/all-MiniLM-L6-v2, exported
 FILES = "onnx/model.onnx", "tokenizer.json"
@@ -24,6 +24,8 @@ class TextEncoder:
     """
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL):
+        without_telemetry()
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         try:
             from huggingface_hub import hf_hub_download
             from onnxruntime import InferenceSession, SessionOptions

@@ -1,6 +1,7 @@
 """A user's Gymnasium vector environment, in any autoreset mode."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from canter.core.arrays import Tree
 from canter.core.errors import EnvError, summary
 from canter.core.experience import Obs
 from canter.core.spec import Spec
+from canter.envs.copies import as_number
 from canter.envs.frames import Frames
 from canter.envs.masks import KEY, find_mask
 from canter.envs.pool import Outcome, Pool
@@ -31,6 +33,7 @@ class VectorPool(Pool):
         self._frames = Frames(spec, self.size)
         self._everyone = np.ones(self.size, bool)
         self._alive = self._everyone
+        _keep_costs_real(env.unwrapped)
 
     def reset(self, seed: int) -> Obs:
         obs, info = self._call("reset", seed=seed)
@@ -102,6 +105,17 @@ class VectorPool(Pool):
             self._frames.write(copy, obs)
             self._frames.write_mask(copy, find_mask(obs, {KEY: mask}), ended=True)
         return self._frames.snapshot()
+
+
+def _keep_costs_real(env: Any) -> None:
+    """Gymnasium gives all costs the type of the first copy's, so a 0 would round the others."""
+    if "_add_info" not in vars(env):
+        env._add_info = partial(_add_info, env)
+
+
+def _add_info(env: Any, infos: dict, info: dict, copy: int) -> dict:
+    real = {"cost": as_number("cost", info["cost"]) * 1.0} if info.get("cost") is not None else {}
+    return type(env)._add_info(env, infos, info | real, copy)
 
 
 def _or_zero(cost: Any) -> Any:

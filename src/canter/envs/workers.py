@@ -1,7 +1,6 @@
 """Environments in worker processes, each of which steps its share of the copies."""
 
 import pickle
-import signal
 import tempfile
 import traceback
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from canter.core.children import Child, ChildDiedError, Parent, packed
 from canter.core.errors import CanterError, EnvError, summary
 from canter.core.experience import Obs
 from canter.core.files import writing
+from canter.core.interrupts import handling
 from canter.core.spec import Spec
 from canter.envs.pool import Outcome, Pool, seed_global_generators
 from canter.envs.shared_step import Layout, SharedStep
@@ -133,19 +133,19 @@ class _Worker:
 
 def serve() -> None:
     """A worker's life. It ends when its parent closes the pipes, or dies."""
-    for signal_number in (signal.SIGINT, signal.SIGTERM):  # the parent still has to save
-        signal.signal(signal_number, signal.SIG_IGN)
     parent, worker = Parent(), _Worker()
     parent.guard_against_hanging()
-    for command, *arguments in iter(parent.receive, None):
-        try:
-            reply = getattr(worker, command)(*arguments)
-        except Exception as error:
-            reply = portable(error)
-        parent.send(reply)
-        parent.linger(SECONDS_AWAKE)
-    if worker.pool is not None:
-        worker.pool.close()
+    # The parent still has to save. Unlike ignoring a signal, a handler is not inherited.
+    with handling(lambda number, frame: None):
+        for command, *arguments in iter(parent.receive, None):
+            try:
+                reply = getattr(worker, command)(*arguments)
+            except Exception as error:
+                reply = portable(error)
+            parent.send(reply)
+            parent.linger(SECONDS_AWAKE)
+        if worker.pool is not None:
+            worker.pool.close()
 
 
 def portable(error: Exception) -> CanterError:

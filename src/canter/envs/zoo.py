@@ -95,6 +95,8 @@ def _state_space(env: Any) -> spaces.Space | None:
     if isinstance(declared, spaces.Space):
         return declared
     env.reset(seed=0)
+    if not callable(getattr(getattr(env, "unwrapped", env), "state", env.state)):
+        return None  # an attribute of the game's own has taken the method's name
     try:
         state = env.state()
     except NotImplementedError:

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from canter.core.agent import Algorithm, Decision, bounds_map_of, uses_saute
 from canter.core.arrays import AnyArray, Tree, aligned
-from canter.core.errors import NumericalError
+from canter.core.errors import DivergedError
 from canter.core.experience import Bounds, Obs
 from canter.core.schedule import Clock
 from canter.core.spaces import OwnEncoded, map_leaves
@@ -160,7 +160,7 @@ class Actor:
 
     def executed(self, action: np.ndarray, obs: Obs) -> Tree:
         if self._continuous and not math.isfinite(np.vdot(action, action)):
-            raise NumericalError("The policy's action is NaN or infinite.")
+            raise DivergedError("The policy's action is NaN or infinite.")
         return self._actions.to_env(action, obs.bounds)
 
     def explorer(self, steps_per_tick: int, device: Any) -> Callable[..., Decision]:

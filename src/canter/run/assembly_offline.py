@@ -10,9 +10,10 @@ from canter.core.agent import Algorithm
 from canter.core.arrays import map_arrays
 from canter.core.errors import DataError
 from canter.core.experience import Obs
-from canter.core.origins import Origins, origins_of
+from canter.core.origins import origins_of
 from canter.core.spec import Spec
-from canter.data.dataset import Dataset
+from canter.data.alignment import ALIGNED
+from canter.data.dataset import Dataset, about
 from canter.data.statistics import held_out
 from canter.envs.bounds import BoundsRule, find_rule
 from canter.envs.source import Source
@@ -39,10 +40,12 @@ class OfflineAssembly(Assembly):
         source: Source | None,
         bounds: Any,
         backend: str,
-        origins: Origins | None,
+        earlier: Spec | None,
     ):
         check_backend_name(backend)
-        digest = dataset._digest()
+        digest, origins = dataset._digest(), None if earlier is None else earlier.origins
+        with about("The data set does not fit the earlier policy"):
+            dataset = dataset._aligned({} if earlier is None else earlier.columns)
         if source is not None:
             check_fit(algo, source.spec)
             dataset = dataset._fitted(source.spec.observation_space, source.spec.action_space)
@@ -58,6 +61,8 @@ class OfflineAssembly(Assembly):
             bounded=bounds is not None,
             actions_inferred=dataset._spaces.actions_inferred,
             origins=origins,
+            columns={role: dataset.columns[role] for role in ALIGNED if role in dataset.columns},
+            order_known=source is None or source.spec.order_known,
         )
         check_fit(algo, spec)
         if (

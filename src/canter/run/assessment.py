@@ -1,8 +1,9 @@
 """What an evaluation during training adds to a row, so that a run can tell how it is going."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from canter.core.agent import Algorithm
 from canter.core.errors import CanterError
 from canter.run.evaluation import Evaluation, Evaluator, Move
 from canter.run.metrics import Row
@@ -11,9 +12,15 @@ from canter.run.policy import Policy
 AT_A_LIMIT = 0.99  # of the unit box
 
 
-def assess(evaluator: Evaluator, policy: Policy, *, against_random: bool) -> Row:
+class StoppedError(Exception):
+    """The run was asked to stop, and need not wait for the evaluation's end."""
+
+
+def assess(
+    evaluator: Evaluator, policy: Policy, stopping: Callable[[], bool], *, against_random: bool
+) -> Row:
     """Random play starts from the same seeds, so its returns can be compared in pairs."""
-    watch = _Watch(policy, evaluator.episodes, with_values=_has_value(policy))
+    watch = _Watch(policy, evaluator.episodes, stopping, with_values=_has_value(policy))
     result = evaluator.summed(map(watch.note, evaluator.moves(policy)))
     row = _scores("eval", result, watch) | {"eval/length": float(result.lengths.mean())}
     row["eval/return_std"] = float(result.returns.std())
@@ -23,7 +30,7 @@ def assess(evaluator: Evaluator, policy: Policy, *, against_random: bool) -> Row
         row["eval/saturation"] = float(watch.at_limits.max(0).mean() / max(watch.actions, 1))
     if not against_random:
         return row
-    watch = _Watch(policy, evaluator.episodes, with_values=False)
+    watch = _Watch(policy, evaluator.episodes, stopping, with_values=False)
     try:
         random = evaluator.summed(map(watch.note, evaluator.moves(policy, at_random=True)))
     except CanterError:  # a finished run must not fail for a comparison that it can do without
@@ -42,21 +49,24 @@ def _scores(prefix: str, result: Evaluation, watch: "_Watch") -> Row:
 def _has_value(policy: Policy) -> bool:
     """Evaluation has no global state to show a central critic."""
     algo, spec = policy._actor.algo, policy._actor.spec
-    has_critic = algo.learns_reward and type(algo).value is not Algorithm.value
-    return has_critic and getattr(spec, "state_space", None) is None
+    return algo.has_critic and getattr(spec, "state_space", None) is None
 
 
 class _Watch:
     """Measures the moves as they pass."""
 
-    def __init__(self, policy: Policy, episodes: int, *, with_values: bool):
-        self._policy, self._with_values = policy, with_values
+    def __init__(
+        self, policy: Policy, episodes: int, stopping: Callable[[], bool], *, with_values: bool
+    ):
+        self._policy, self._stopping, self._with_values = policy, stopping, with_values
         self._discounted, self._weights = np.zeros(episodes), np.ones(episodes)
         self.values: list[np.ndarray] = []  # the critic's, at the first observations
         self.at_limits = np.zeros((2, policy._actor.spec.action_size))  # the lower, and the upper
         self.actions = 0
 
     def note(self, move: Move) -> Move:
+        if self._stopping():
+            raise StoppedError
         actor, playing, outcome = self._policy._actor, move.playing, move.outcome
         episodes = move.episodes[playing]
         if self._with_values and move.tick == 0:

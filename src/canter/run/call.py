@@ -12,7 +12,7 @@ from canter.run import launch, presets, transfer
 from canter.run.assembly import Assembly
 from canter.run.config import Config, Settings, given_options, resolve
 from canter.run.evaluation import Evaluator
-from canter.run.origin import Origin, storable
+from canter.run.origin import Origin
 from canter.run.policy import Policy
 from canter.run.runtime import Stream, derived_seed
 
@@ -25,6 +25,7 @@ class Resolved(NamedTuple):
     eval_env: Any
     source: Source | None
     start: Policy | None
+    digests: dict[str, str]  # from before anything was played
 
 
 class Prepared(NamedTuple):
@@ -70,34 +71,40 @@ class Call:
         if self.init is not None:
             start = transfer.open_start(self.init, algorithm, self.bounds, given.get("encoder"))
             given = transfer.inherited(algorithm, start) | given
+        code = {"env": env, "eval_env": eval_env, "bounds": self.bounds}
+        digests = launch.digests_of(code, None, start)
         if env is not None:
             preprocess = self.preprocess or presets.preprocessing(self.preset, env, self.env_kwargs)
             source = stack.enter_context(Source(env, self.env_kwargs, preprocess))
         bounded = self.bounds is not None
         algo, settings, preset = resolve(algorithm, given, source, self.preset, bounded=bounded)
         settings = settings.settled(algo, source, eval_env is not None)
-        return Resolved(algo, settings, preset, env, eval_env, source, start)
+        return Resolved(algo, settings, preset, env, eval_env, source, start, digests)
 
     def prepared(self, stack: ExitStack, resolved: Resolved, ray_address: str | None) -> Prepared:
-        algo, settings, preset, env, eval_env, source, start = resolved
+        algo, settings, preset, env, eval_env, source, start, digests = resolved
         dataset = launch.open_data(self.data, self.data_kwargs)
         stack.enter_context(global_generators(derived_seed(settings.seed, Stream.ENVIRONMENT)))
-        origins = None if start is None else start._actor.spec.origins
+        earlier = None if start is None else start._actor.spec
         assembly = launch.assemble(
-            stack, algo, settings, source, dataset, self.bounds, self.backend, ray_address, origins
+            stack, algo, settings, source, dataset, self.bounds, self.backend, ray_address, earlier
         )
         carried = {} if start is None else transfer.carried_over(start, assembly.learner)
-        evaluator = launch.make_evaluator(stack, assembly, source, eval_env, settings)
         preprocess = None if source is None else source.preprocess
         config = Config(
             algo,
             settings,
-            Origin.of(algo, env, self.env_kwargs, self.bounds, preprocess),
+            Origin.of(
+                algo, env, self.env_kwargs, self.bounds, preprocess, settings.max_episode_steps
+            ),
             eval_env=None if eval_env is None else name_of(eval_env),
             data=launch.name_of_data(self.data),
-            data_kwargs=storable(self.data_kwargs),
+            data_kwargs=self.data_kwargs,
             init=None if start is None else "<a policy>" if self.init is start else str(self.init),
             preset=preset,
             backend=assembly.backend,
+            digests=digests | launch.digests_of({}, dataset, None),
+            changes=[],
         )
+        evaluator = launch.make_evaluator(stack, assembly, source, eval_env, config)
         return Prepared(config, assembly, evaluator, carried)

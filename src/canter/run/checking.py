@@ -18,7 +18,9 @@ from canter.envs.checker import findings
 from canter.envs.pool import global_generators
 from canter.envs.source import Source
 from canter.envs.team_actions import AnyRule, bounds_rule
+from canter.envs.unheeded import unheeded
 from canter.run import presets
+from canter.run.entry import entry_point
 from canter.run.random_play import Play, play_at_random
 from canter.run.recommending import command, first_choice
 
@@ -124,6 +126,7 @@ def _aligned(rows: dict[str, Any]) -> Iterator[str]:
         yield from (f"{'' if row else heading:<20}{line}" for row, line in enumerate(lines))
 
 
+@entry_point
 def check(
     env: Any,
     *,
@@ -177,7 +180,11 @@ def check(
         costs=_spread(costs if play.costs else ()),
         lengths=_spread(lengths),
         checked=checked,
-        warnings=[*(f"Gymnasium: {text}" for text in found), *_hindrances(play, source)],
+        warnings=[
+            *(f"Gymnasium: {text}" for text in found),
+            *_hindrances(play, source),
+            *unheeded(source.instance),
+        ],
         algorithms=fitting,
         command=command(algo, env, given, options),
     )
@@ -215,7 +222,7 @@ def _hindrances(play: Play, source: Source) -> Iterator[str]:
             f"Every reward was {play.rewards[0]:.4g}, so random play finds nothing to learn from. "
             "Try noise_correlation=0.95, demonstrations or a denser reward."
         )
-    if not play.episodes and not source.has_time_limit:
+    if not play.episodes and not source.time_limit:
         yield "No episode ended, and no time limit is declared. Returns are logged at episode ends."
 
 

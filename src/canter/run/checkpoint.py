@@ -1,12 +1,16 @@
 """A checkpoint: all of a run's state, in one file."""
 
+import math
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
-from canter.core.files import read_header, reading, write_arrays
+from canter.core.files import opened, read_header, reading, write_arrays
 from canter.core.spec import Spec
 from canter.core.team import spec_from_json
 from canter.run.backend import Backend
@@ -17,6 +21,7 @@ from canter.run.storage import filled, named
 
 KIND = "checkpoint"
 _RING, _FRAMES = "replay.steps.", "replay.images.frames."  # only their filled rows are stored
+BYTES_AT_ONCE = 2**25
 
 
 class Notes(NamedTuple):
@@ -28,6 +33,7 @@ class Notes(NamedTuple):
     reports_cost: bool
     data_digest: str | None
     run: str | None  # tells it from a checkpoint of the same shapes in another folder
+    row_is_due: bool  # the evaluation at this step was cut short
 
 
 def run_name(config: Config) -> str:
@@ -47,7 +53,9 @@ def _without_keys(tree: Any) -> Any:
     return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, tree)
 
 
-def save(path: Path, config: Config, backend: Backend, metrics_bytes: int) -> None:
+def save(
+    path: Path, config: Config, backend: Backend, metrics_bytes: int, row_is_due: bool
+) -> None:
     state = backend.state
     arrays = named(_tree(state, _without_keys(backend.environments())))
     if state.replay is not None:
@@ -63,6 +71,7 @@ def save(path: Path, config: Config, backend: Backend, metrics_bytes: int) -> No
         backend.reports_cost,
         backend.data_digest,
         run_name(config),
+        row_is_due,
     )
     write_arrays(path, KIND, notes._asdict() | {"spec": notes.spec.to_json()}, arrays)
 
@@ -72,20 +81,21 @@ def read_notes(path: Path) -> Notes:
     with reading(path, KIND):
         spec = spec_from_json(header["spec"])
         counts = int(header["steps"]), int(header["metrics_bytes"])
-        return Notes(
-            spec, *counts, header["reports_cost"], header["data_digest"], header.get("run")
-        )
+        run, row_is_due = header.get("run"), bool(header.get("row_is_due"))
+        return Notes(spec, *counts, header["reports_cost"], header["data_digest"], run, row_is_due)
 
 
 def restore(path: Path, state_like: LearnerState, environments: Any) -> tuple[LearnerState, Any]:
     """`environments` lends its structure, and the kind of any random keys in it."""
-    arrays, like = read_upgraded(path, KIND), _tree(state_like, _without_keys(environments))
+    like = _tree(state_like, _without_keys(environments))
+    rings = {name: x for name, x in named(like).items() if name.startswith((_RING, _FRAMES))}
+    arrays = read_upgraded(path, KIND, but=rings)
     for name, wanted in named(like).items():
         if name.startswith("tally.") and name not in arrays:  # a metric newer than the file
             arrays[name] = np.zeros(wanted.shape, wanted.dtype)
-        elif name.startswith((_RING, _FRAMES)) and name in arrays and arrays[name].ndim:
-            missing = max(wanted.shape[0] - len(arrays[name]), 0)
-            arrays[name] = np.pad(arrays[name], [(0, missing)] + [(0, 0)] * (arrays[name].ndim - 1))
+    with opened(path, KIND) as file:
+        stored = set(file.offset_keys())
+        arrays |= {name: _ring(file, name, x) for name, x in rings.items() if name in stored}
     tree = jax.device_put(filled(like, arrays, path))
     environments = jax.tree.map(
         lambda x, words: jax.random.wrap_key_data(words, dtype=x.dtype) if _is_key(x) else words,
@@ -93,3 +103,26 @@ def restore(path: Path, state_like: LearnerState, environments: Any) -> tuple[Le
         tree.pop("environments"),
     )
     return LearnerState(**tree), environments
+
+
+def _ring(file: Any, name: str, wanted: Any) -> Any:
+    """A large one is read in parts, so that the replay buffer is never held twice."""
+    stored = file.get_slice(name)
+    shape = tuple(stored.get_shape())
+    if not shape or shape[1:] != wanted.shape[1:] or shape[0] > wanted.shape[0]:
+        return file.get_tensor(name)  # for `filled` to refuse
+    rows = max(BYTES_AT_ONCE // max(math.prod(shape[1:]) * wanted.dtype.itemsize, 1), 1)
+    if wanted.shape[0] <= rows:
+        padding = [(0, wanted.shape[0] - shape[0])] + [(0, 0)] * (len(shape) - 1)
+        return np.pad(file.get_tensor(name), padding)
+    ring = jnp.zeros(wanted.shape, wanted.dtype)
+    for start in range(0, shape[0], rows):
+        ring = _written(
+            ring, stored[start : min(start + rows, shape[0])], start
+        ).block_until_ready()
+    return ring
+
+
+@partial(jax.jit, donate_argnums=0)
+def _written(ring: Array, rows: Array, start: int) -> Array:
+    return jax.lax.dynamic_update_slice_in_dim(ring, rows, start, 0)

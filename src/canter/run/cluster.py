@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from canter.core.children import packed, search_path
 from canter.core.errors import OptionError
 from canter.core.extras import import_extra
+from canter.core.paths import starting_folder
 
 LOCAL = "local"
 SECONDS_TO_ANSWER = 20
@@ -39,7 +40,11 @@ def connected(address: str | None, what: str) -> Iterator[Any]:
         if started and local:
             # Without a dashboard, all that this server does is to ask each cloud's metadata
             # address where it runs, even with usage reporting off.
-            with mock.patch("ray._private.node.Node.start_api_server"), warnings.catch_warnings():
+            with (
+                mock.patch("ray._private.node.Node.start_api_server"),
+                _on_loopback(ray),
+                warnings.catch_warnings(),
+            ):
                 warnings.filterwarnings("ignore", "os.fork")  # JAX's; an exec follows at once
                 ray.init(LOCAL, include_dashboard=False, logging_level="ERROR")
         elif started:
@@ -53,6 +58,19 @@ def connected(address: str | None, what: str) -> Iterator[Any]:
     finally:
         if started:
             ray.shutdown()
+
+
+@contextmanager
+def _on_loopback(ray: Any) -> Iterator[None]:
+    """Ray reads its variable when it is imported, which the user's program may have done."""
+    constants = ray._private.ray_constants
+    if not hasattr(constants, "ENABLE_RAY_CLUSTER"):
+        raise OptionError(
+            f"Canter cannot keep Ray {ray.__version__} off the network. Start it yourself with "
+            "ray.init, and Canter uses that."
+        )
+    with mock.patch.object(constants, "ENABLE_RAY_CLUSTER", False):
+        yield
 
 
 def _knock(address: str) -> None:
@@ -81,7 +99,7 @@ class Parcel(NamedTuple):
 
     @classmethod
     def of(cls, value: Any, what: str, variables: dict[str, str]) -> "Parcel":
-        return cls(packed(value, what), search_path(), Path.cwd(), variables)
+        return cls(packed(value, what), search_path(), starting_folder(), variables)
 
     def opened(self) -> Any:
         os.environ.update(self.variables)

@@ -72,7 +72,7 @@ class LocalCollector(Collector):
     ):
         """`all_copies` also counts those of other collectors, which move the schedules too."""
         self.rollout = Rollout(like)
-        self._actor, self._pool, self._obs = actor, pool, obs
+        self._actor, self._pool, self.obs = actor, pool, obs
         self._decide = actor.explorer(all_copies, device)
         self._mind = actor.new_mind(pool.size)
         self._check_obs = shown_check(actor.spec)
@@ -89,12 +89,12 @@ class LocalCollector(Collector):
         for self.tick, tick in enumerate(self._ticks):  # noqa: B020
             if stopping():
                 return False
-            obs = spec.centred(actor.shown(self._obs))
+            obs = spec.centred(actor.shown(self.obs))
             action, memory, extras = self._decide(weights, self._mind, obs, key, tick)
             action = np.asarray(action)
             outcome = self._pool.step(actor.executed(action, obs))
             check_outcome(outcome, self._check_obs)
-            reward, cost, next_obs, terminated, truncated, self._obs = outcome
+            reward, cost, next_obs, terminated, truncated, self.obs = outcome
             if cost is None:
                 cost = self._no_cost
             else:

@@ -11,6 +11,7 @@ from canter.algos.registry import REGISTRY
 from canter.core.agent import Algorithm, Online
 from canter.core.errors import OptionError
 from canter.core.files import FORMAT
+from canter.core.keywords import storable
 from canter.core.names import import_attribute
 from canter.core.options import (
     Count,
@@ -109,6 +110,8 @@ class Config:
     init: str | None
     preset: str
     backend: str
+    digests: dict[str, str]  # of what a name does not identify, by `train`'s keyword
+    changes: list[dict[str, Any]]  # of the task, each made in resuming at some step
 
     def to_json(self) -> dict[str, Any]:
         """Flat, with `train`'s keywords as keys."""
@@ -116,8 +119,11 @@ class Config:
         return {
             "format": FORMAT,
             "versions": {"python": python_version()} | {name: version(name) for name in libraries},
-            **self.origin._asdict(),
+            **self.origin.to_json(),
             **{name: getattr(self, name) for name in _NAMES},
+            "data_kwargs": storable(self.data_kwargs),
+            "digests": self.digests,
+            "changes": self.changes,
             **self.settings.model_dump(mode="json"),
             **self.algo.model_dump(mode="json"),
         }
@@ -125,11 +131,9 @@ class Config:
     @classmethod
     def from_json(cls, stored: dict[str, Any], algorithm: type[Algorithm], encoder: Any) -> Self:
         own = {name: stored[name] for name in _NAMES}
-        rest = {
-            k: v
-            for k, v in stored.items()
-            if k not in {*own, *Origin._fields, "format", "versions"}
-        }
+        own |= {"digests": dict(stored.get("digests", {})), "changes": [*stored.get("changes", ())]}
+        others = {*own, *Origin._fields, "format", "versions"} - Settings.model_fields.keys()
+        rest = {name: value for name, value in stored.items() if name not in others}
         options, settings = _split(rest | ({} if encoder is None else {"encoder": encoder}))
         if stored["format"] == 1:
             options = format_1.upgraded_options(stored["algo"], options, algorithm.model_fields)
@@ -146,8 +150,10 @@ def given_options(algo: Any, options: dict[str, Any]) -> tuple[type[Algorithm], 
     """The algorithm, and all that the user set: in a typed config, and then as keywords."""
     algo = import_attribute(algo) if isinstance(algo, str) and ":" in algo else algo
     algorithm = algorithm_class(algo)
-    known = [*algorithm.model_fields, *Settings.model_fields]
-    refuse_unknown(options, known, algorithm.about.name)
+    idle = {name: algorithm.model_fields[name].default for name in algorithm.idle_options()}
+    options = {k: v for k, v in options.items() if k not in idle or v != idle[k]}  # as in a config
+    known = [name for name in algorithm.model_fields if name not in idle]
+    refuse_unknown(options, [*known, *Settings.model_fields], algorithm.about.name)
     if isinstance(options.get("encoder"), str):
         options = options | {"encoder": encoder_class(options["encoder"])}
     if isinstance(algo, Algorithm):

@@ -7,10 +7,10 @@ from typing import Any
 
 import jax
 import numpy as np
-import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from canter.core import machine
 from canter.core.arrays import Tree
 from canter.core.errors import OptionError
 from canter.core.extras import needs_extra
@@ -56,7 +56,7 @@ class Devices:
         stats = self.first.memory_stats() or {}
         if "bytes_limit" in stats:
             return stats["bytes_limit"] - stats["bytes_in_use"]
-        return psutil.virtual_memory().available // (self.count // self.processes)
+        return machine.free_bytes() // (self.count // self.processes)
 
     def put(self, tree: Tree) -> Tree:
         if (whole := self._whole) is None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from canter.run.changes import since_last_change
 from canter.run.metrics import Row
 
 Config = dict[str, Any]
@@ -21,6 +22,7 @@ class TrainingWarning(UserWarning):
 
 def diagnose(config: Config, rows: list[Row]) -> list[str]:
     """One sentence or two for each sign. A healthy run has none."""
+    rows = since_last_change(config, rows)
     evaluations = [row for row in rows if "eval/return" in row]
     returns = [
         row[name]

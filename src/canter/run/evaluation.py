@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,18 +15,20 @@ from canter.core.agent import Decision
 from canter.core.arrays import Tree
 from canter.core.errors import EnvError, OptionError
 from canter.core.experience import Obs
-from canter.core.files import as_path
+from canter.core.files import check_replaceable
 from canter.core.options import Natural, Options, Whole
+from canter.core.paths import PathLike, as_path
 from canter.core.team import Agent, TeamSpec
 from canter.envs.frames import shown_check
 from canter.envs.pool import Outcome, global_generators
 from canter.envs.probe import random_action
 from canter.envs.source import Source
 from canter.run.collecting import check_outcome
+from canter.run.entry import entry_point
 from canter.run.policy import Policy
 from canter.run.result import Run
 from canter.run.runtime import Stream, key_data
-from canter.run.video import filming, with_rendering
+from canter.run.video import MARK, filming, with_rendering
 
 DEFAULT_EPISODE_STEPS = 10_000
 
@@ -59,6 +60,7 @@ class _Request(Options):
     max_episode_steps: Natural | None
 
 
+@entry_point
 def evaluate(
     policy: Policy,
     env: Any,
@@ -67,24 +69,26 @@ def evaluate(
     seed: int = 0,
     env_kwargs: dict[str, Any] | None = None,
     max_episode_steps: int | None = None,
-    video: str | os.PathLike[str] | None = None,
+    video: PathLike | None = None,
+    overwrite: bool = False,
 ) -> Evaluation:
     """Play `episodes` episodes with the policy's best actions. Episode i starts from `seed + i`.
 
-    An id always means the real environment, never its compiled twin. An environment with no
-    time limit of its own is cut at `max_episode_steps`, by default 10,000. `video` names a .gif
-    or .mp4 file, in which the episodes follow one another as the environment draws them.
+    An id always means the real environment, never its compiled twin. The policy's own environment
+    gets the `env_kwargs` and `max_episode_steps` of its training, under those given here. One with
+    no time limit is cut at `max_episode_steps`, by default 10,000. `video` names a .gif or .mp4
+    file, which replaces an earlier film, and any other file only with `overwrite`.
     """
-    given = policy, env, env_kwargs, episodes, seed, max_episode_steps
-    with evaluator_for(*given, None if video is None else as_path(video)) as evaluator:
-        return evaluator(policy)
+    film = None if video is None else as_path(video)
+    if film is not None:
+        check_replaceable(film, "video", overwrite, MARK.encode())
+    with evaluator_for(policy, env, env_kwargs, episodes, seed, max_episode_steps, film) as played:
+        return played(policy)
 
 
-def final_score(
-    run: Run, env: Any, env_kwargs: Any, eval_env: Any
-) -> tuple[float | None, float | None]:
+def final_score(run: Run, env: Any, eval_env: Any) -> tuple[float | None, float | None]:
     """The return and cost of a run's last policy on the real environment, if it has one."""
-    last, config = run.metrics[-1] if run.metrics else {}, run.config
+    last, config = run._last_row, run.config
     if "eval/return" in last and last["step"] == run.steps:
         return last["eval/return"], last.get("eval/cost")
     if env is None and eval_env is None:
@@ -93,7 +97,6 @@ def final_score(
         run.policy,
         env if eval_env is None else eval_env,
         episodes=config["eval_episodes"],
-        env_kwargs=env_kwargs if eval_env is None else None,
         max_episode_steps=config["max_episode_steps"],
     )
     return float(result.returns.mean()), float(result.costs.mean()) if result.reports_cost else None
@@ -114,10 +117,13 @@ def evaluator_for(
         raise OptionError(
             f"This needs a policy, such as run.policy or canter.load(path), not {policy!r}."
         )
+    max_episode_steps = policy._origin.episode_steps_for(env, max_episode_steps)
+    env_kwargs = policy._origin.keywords_for(env, env_kwargs)
     request = _Request(episodes=episodes, seed=seed, max_episode_steps=max_episode_steps)
     env_kwargs = env_kwargs if video is None else with_rendering(env, env_kwargs)
     with Source(env, env_kwargs, policy._origin.preprocess_of(env)) as source:
         policy._actor.spec.check_fits(source.spec, "the environment")
+        source.spec = source.spec.ordered_as(policy._actor.spec)
         yield Evaluator(source, request.episodes, request.seed, request.max_episode_steps, video)
 
 
@@ -153,8 +159,9 @@ class Evaluator:
         self._film = source.enter_context(filming(video, source, self.pool)) if video else _nothing
         self.episodes, self._seed = episodes, seed
         self._check_obs = shown_check(source.spec)
-        self._announce_cut = max_episode_steps is None and not source.has_time_limit
-        self._limit = DEFAULT_EPISODE_STEPS if self._announce_cut else max_episode_steps
+        self._announce_cut, self._declared = max_episode_steps is None, source.time_limit
+        # A limit that is only declared may go unenforced, or count something else than steps.
+        self._limit = max_episode_steps or max(DEFAULT_EPISODE_STEPS, 2 * (self._declared or 0))
 
     def seeded(self, seed: int) -> "Evaluator":
         """Another, which takes turns with this one on the same copies."""
@@ -225,8 +232,11 @@ class Evaluator:
     def _note_cut(self) -> None:
         if self._announce_cut:
             self._announce_cut = False
+            why = "declares no time limit"
+            if self._declared:
+                why = f"does not enforce its limit of {self._declared:,}"
             warnings.warn(
-                f"An episode was cut at {self._limit:,} steps, as the environment "
-                "declares no time limit. Set max_episode_steps to choose another.",
+                f"An episode was cut at {self._limit:,} steps, as the environment {why}. Set "
+                "max_episode_steps to choose another.",
                 stacklevel=2,
             )

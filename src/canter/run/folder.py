@@ -4,12 +4,13 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import filelock
 
 from canter.core.errors import StorageError
-from canter.core.files import read_json, write_text, writing
+from canter.core.files import bears_mark, holds_arrays, read_json, write_text, writing
+from canter.run.reports.page import MARK
 
 CONFIG = "config.json"
 METRICS = "metrics.jsonl"
@@ -21,16 +22,50 @@ LOCK = ".lock"
 SWEEP, STUDY = "sweep.json", "tune.json"  # these mark folders of many runs
 
 
+_TEXTS = {CONFIG: b'"canter": "', REPORT: MARK.encode(), METRICS: b'"updates": '}
+_ARRAYS = {CHECKPOINT: "checkpoint", LATEST: "policy", BEST: "policy"}
+
+
 def check_free(folder: Path, overwrite: bool) -> None:
+    """For a run. Even with `overwrite`, only the files of a run are replaced."""
+    check_kind(folder, CONFIG)
+    check_empty(folder, overwrite)
+    for file in (folder / name for name in (*_TEXTS, *_ARRAYS)):
+        if file.exists() and not _is_a_runs(file):
+            refuse_foreign(file)
+
+
+def check_empty(folder: Path, overwrite: bool) -> None:
     with writing(folder):
-        if not folder.exists() or not any(file.name != LOCK for file in folder.iterdir()):
+        if overwrite or not folder.exists() or all(x.name == LOCK for x in folder.iterdir()):
             return
-    if not overwrite:
-        held = "a run, which resume continues" if (folder / METRICS).exists() else "files"
-        raise StorageError(
-            f"{folder} already holds {held}. Choose another folder, or start afresh in this one "
-            "with overwrite=True (or --overwrite)."
-        )
+    held = "a run, which resume continues" if (folder / METRICS).exists() else "files"
+    raise StorageError(
+        f"{folder} already holds {held}. Choose another folder, or start afresh in this one "
+        "with overwrite=True (or --overwrite)."
+    )
+
+
+def check_kind(folder: Path, marker: str) -> None:
+    """A run, a sweep and a search never share a folder."""
+    kinds = {CONFIG: "a single run", SWEEP: "a sweep", STUDY: "a search"}
+    for other in kinds.keys() - {marker}:
+        with writing(folder):
+            if (folder / other).is_file() and (other != CONFIG or _is_a_runs(folder / other)):
+                raise StorageError(f"{folder} is the folder of {kinds[other]}. Choose another.")
+
+
+def refuse_foreign(file: Path) -> NoReturn:
+    raise StorageError(
+        f"{file} is damaged or not Canter's, and would be replaced. Move it away, or choose "
+        "another folder."
+    )
+
+
+def _is_a_runs(file: Path) -> bool:
+    if file.name in _ARRAYS:
+        return holds_arrays(file, _ARRAYS[file.name])
+    return bears_mark(file, _TEXTS[file.name]) or (file.is_file() and not file.stat().st_size)
 
 
 @contextmanager

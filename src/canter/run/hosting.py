@@ -75,7 +75,7 @@ class Hosting:
     def collector(self, learner: Learner, actor: Actor, device: Any) -> Collector:
         if self._settings.collectors:
             remote = RemoteCollectors(
-                self._ray, self._recipe, learner, actor, self._settings, self._seed
+                self._ray, self._recipe, learner, actor, self._settings, self._seed, self._obs
             )
             self._source.callback(remote.close)
             return remote

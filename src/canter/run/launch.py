@@ -1,6 +1,5 @@
 """What `train` and `resume` share on the way to the loop."""
 
-import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,9 +8,12 @@ from typing import Any
 from canter.algos.registry import REGISTRY
 from canter.core.agent import Algorithm, Online
 from canter.core.errors import OptionError
-from canter.core.files import as_path
+from canter.core.fingerprints import fingerprint
+from canter.core.interrupts import deferred_signals
+from canter.core.keywords import refuse_markers
 from canter.core.options import refuse_unknown
-from canter.core.origins import Origins
+from canter.core.paths import as_path
+from canter.core.spec import Spec
 from canter.data.dataset import Dataset
 from canter.data.loading import load_dataset
 from canter.envs.probe import reports_cost
@@ -20,15 +22,14 @@ from canter.run import limits
 from canter.run.assembly import Assembly
 from canter.run.assembly_offline import OfflineAssembly
 from canter.run.assembly_online import OnlineAssembly
-from canter.run.config import Settings
+from canter.run.config import Config, Settings
 from canter.run.devices import Devices
 from canter.run.evaluation import Evaluator
-from canter.run.interrupts import deferred_signals
 from canter.run.loop import Loop
+from canter.run.policy import Policy
 from canter.run.result import Run
 from canter.run.runtime import Stream, debugging, derived_seed
-
-PathLike = str | os.PathLike[str]
+from canter.run.storage import named
 
 
 def check_inputs(algorithm: type[Algorithm], env: Any, data: Any, callback: Any) -> None:
@@ -58,6 +59,7 @@ def open_data(data: Any, data_kwargs: Any) -> Dataset | None:
         if data_kwargs:
             raise OptionError("data_kwargs go with the path or id of a data set, given as data.")
         return data
+    refuse_markers("data_kwargs", data_kwargs)
     refuse_unknown(data_kwargs or {}, load_dataset.__kwdefaults__ or {}, "load_dataset")
     return load_dataset(data, **data_kwargs or {})
 
@@ -69,6 +71,16 @@ def name_of_data(data: Any) -> str | None:
     return str(Path.resolve(as_path(data))) if as_path(data).exists() else str(data)
 
 
+def digests_of(
+    code: dict[str, Any], dataset: Dataset | None, start: Policy | None
+) -> dict[str, str]:
+    """What tells these inputs from others of the same names, by `train`'s keyword."""
+    nameless = {k: x for k, x in code.items() if not isinstance(x, str | type | None)}
+    found = {keyword: fingerprint(x) for keyword, x in nameless.items()}
+    found |= {} if dataset is None else {"data": fingerprint(dataset._digest())}
+    return found | ({} if start is None else {"init": fingerprint(named(start._weights))})
+
+
 def assemble(
     stack: ExitStack,
     algo: Algorithm,
@@ -78,10 +90,10 @@ def assemble(
     bounds: Any,
     backend: str,
     ray_address: str | None,
-    origins: Origins | None,
+    earlier: Spec | None,
     steps_done: int = 0,
 ) -> Assembly:
-    """`origins` are those of the weights that the run goes on from, if there are any."""
+    """`earlier` is the spec of the weights that the run goes on from, if there are any."""
     limits.check_given(algo)
     if ray_address is not None and not settings.collectors:
         raise OptionError("ray_address says where collectors run. Set collectors to 1 or more.")
@@ -91,22 +103,26 @@ def assemble(
         stack.enter_context(debugging())
     if isinstance(algo, Online):
         assert source is not None
+        origins = None if earlier is None else earlier.origins
         where = backend, ray_address, steps_done
         return OnlineAssembly(algo, settings, devices, source, dataset, bounds, *where, origins)
     assert dataset is not None
-    return OfflineAssembly(algo, settings, devices, dataset, source, bounds, backend, origins)
+    return OfflineAssembly(algo, settings, devices, dataset, source, bounds, backend, earlier)
 
 
 def make_evaluator(
-    stack: ExitStack, assembly: Assembly, source: Source | None, eval_env: Any, settings: Settings
+    stack: ExitStack, assembly: Assembly, source: Source | None, eval_env: Any, config: Config
 ) -> Evaluator | None:
+    settings = config.settings
     if not settings.eval_every or source is None:
         return None
     actor = assembly.actor
     unprobed = eval_env is not None or not isinstance(actor.algo, Online)
     if eval_env is not None:
         training = source
-        source = stack.enter_context(Source(eval_env, preprocess=training.preprocess))
+        keywords = config.origin.keywords_for(eval_env, None)
+        source = stack.enter_context(Source(eval_env, keywords, training.preprocess))
+        source.spec = source.spec.ordered_as(training.spec)
         training.spec.check_fits(source.spec, "eval_env")
         if isinstance(actor.algo, Online) and source.shares_instance_with(training):
             raise OptionError("eval_env is the instance that is training. Make a second one.")

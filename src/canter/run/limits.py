@@ -38,7 +38,7 @@ def warn_if_unheeded(algo: Algorithm, spec: Spec) -> None:
     warnings.warn(
         f"{algo.about.name} does not learn to keep cost_limit, which here only decides which "
         f"policy is saved as the best.{advice}",
-        stacklevel=4,
+        stacklevel=5,
     )
 
 
@@ -61,5 +61,5 @@ def judge(limit: float | None, rows: list[Row]) -> bool | None:
     if limit is None or cost is None:
         return None
     if cost > limit:
-        warnings.warn(f"The final policy {verdict(cost, limit)}.", stacklevel=5)
+        warnings.warn(f"The final policy {verdict(cost, limit)}.", stacklevel=6)
     return cost <= limit

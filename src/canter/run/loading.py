@@ -1,17 +1,20 @@
 """Opening a saved policy. No code from the file runs, and none is imported unless trusted."""
 
 import os
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from canter.core.errors import OptionError, StorageError
-from canter.core.files import as_path, read_header, reading
+from canter.core.files import bears_mark, read_header, reading
 from canter.core.names import name_of, take_again
 from canter.core.options import refuse_unknown
+from canter.core.paths import as_path
 from canter.core.team import spec_from_json
 from canter.envs.team_actions import bounds_rule
 from canter.run.acting import Actor, weights_like
+from canter.run.entry import entry_point
 from canter.run.folder import BEST, CONFIG, LATEST, read_config
 from canter.run.migration import format_1
 from canter.run.origin import Origin, encoder_again
@@ -20,6 +23,7 @@ from canter.run.storage import filled
 from canter.run.team_policy import policy_of
 
 
+@entry_point
 def load(
     path: str | os.PathLike[str],
     *,
@@ -67,11 +71,13 @@ def load(
 def policy_file(path: Path, which: str) -> Path:
     if which not in ("latest", "best"):
         raise OptionError(f'which must be "latest" or "best", not {which!r}.')
-    if not path.is_dir():
-        return path
     file = path / (LATEST if which == "latest" else BEST)
-    if file.exists():
-        return file
+    with reading(path, KIND):
+        if not path.is_dir():
+            _refuse_stable_baselines(path)
+            return path
+        if file.exists():
+            return file
     if not (path / CONFIG).exists():
         raise StorageError(f"{path} is no run folder: it has no {CONFIG}.")
     if which == "best":
@@ -81,3 +87,11 @@ def policy_file(path: Path, which: str) -> Path:
             f"{path} has no best policy, as it was never evaluated{within}. It has the latest."
         )
     raise StorageError(f"{path} has no {LATEST}.")
+
+
+def _refuse_stable_baselines(path: Path) -> None:
+    if zipfile.is_zipfile(path) and bears_mark(path, b"_stable_baselines3_version"):
+        raise StorageError(
+            f"{path} is a Stable-Baselines3 model, whose weights Canter cannot open. Log its play, "
+            "and clone that with bc, or take its settings over with `canter import-config zoo`."
+        )

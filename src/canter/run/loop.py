@@ -3,27 +3,33 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from canter.core.agent import Online
-from canter.core.errors import NumericalError
-from canter.core.files import read_header, write_text
+from canter.core.errors import CanterError, DivergedError
+from canter.core.files import read_header, write_text, writing
+from canter.core.interrupts import shielded
 from canter.core.schedule import Clock
+from canter.envs.precision import as_the_user_has_it, in_32_bits
 from canter.run import checkpoint, counter, folder, limits, policy
 from canter.run.acting import Actor
-from canter.run.assessment import assess
+from canter.run.assessment import StoppedError, assess
 from canter.run.backend import Backend
 from canter.run.config import Config
 from canter.run.diagnosis import TrainingWarning, diagnose
 from canter.run.evaluation import Evaluator
 from canter.run.metrics import MetricsLog, Row
+from canter.run.migration.format_1 import read_upgraded
+from canter.run.outline import Outline
 from canter.run.policy import Policy
 from canter.run.progress import Display
 from canter.run.reports import one_run
-from canter.run.result import Run
+from canter.run.result import FailedRun, Run
+from canter.run.storage import filled
 from canter.run.team_policy import policy_of
 
 Callback = Callable[[Row, Run], Any]
@@ -53,7 +59,10 @@ class Loop:
         self._best = -np.inf
         if path is not None and (path / folder.BEST).exists():
             self._best = read_header(path / folder.BEST, policy.KIND)["score"]
-        self.run = Run(config.to_json(), path, self._policy, log.rows)
+        self._outline = Outline(log.rows(), config.algo.cost_limit)
+        self.row_is_due = False  # a stop cut the evaluation for it short
+        self.run = Run(config.to_json(), path, self._policy, lambda: list(log.rows()))
+        self.run._last_row = self._outline.last
         self._count()
 
     def turns(self, signalled: Callable[[], bool]) -> Iterator[None]:
@@ -66,30 +75,49 @@ class Loop:
             if self.run.steps == 0:
                 self._save()
             yield from self._train(signalled)
-        except KeyboardInterrupt:
-            if not self._backend.sound:
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
+            self._backend.sound &= not isinstance(error, DivergedError)
+            # The same signal may have ended a simulator's own process.
+            is_stop = isinstance(error, KeyboardInterrupt) or signalled()
+            if not (is_stop and self._backend.sound):
+                self._salvage(error)
                 raise
             self.run.interrupted = True
-        except Exception as error:
-            # A crash of the environment or a callback need not cost what was learned.
-            if self._backend.sound and not isinstance(error, NumericalError):
-                self._conclude()
-            raise
         finally:
-            self._display.close()
-        self._conclude()
-        self.run._detach()
+            with suppress(OSError):  # the terminal is gone after SIGHUP
+                self._display.close()
+        try:
+            self._conclude()
+        except CanterError as error:
+            self._salvage(error, save=False)
+            raise
+        self.run._detach(self._policy(), self._log.lasting())
         if not self.run.interrupted:
-            self.run.within_limit = limits.judge(self._config.algo.cost_limit, self.run.metrics)
-            self.run.warnings = diagnose(self.run.config, self.run.metrics)
+            rows = self._outline.rows()
+            self.run.within_limit = limits.judge(self._config.algo.cost_limit, rows)
+            self.run.warnings = diagnose(self.run.config, rows)
             for text in self.run.warnings:
-                warnings.warn(text, TrainingWarning, stacklevel=4)
+                warnings.warn(text, TrainingWarning, stacklevel=5)
+
+    def judge_best_anew(self) -> None:
+        """On a changed task. If it cannot be the best there, it is kept under another name."""
+        if self._path is None or not (file := self._path / folder.BEST).exists():
+            return
+        weights = filled(self._backend.weights(), read_upgraded(file, policy.KIND), file)
+        self._best, best = -np.inf, policy_of(self._actor, weights, self._config.origin)
+        if self._evaluator is not None:
+            self._keep_if_best(best, assess(self._evaluator, best, bool, against_random=False))
+        if self._best == -np.inf:
+            with writing(file):
+                file.replace(file.with_stem(f"best-until-{self.run.steps}"))
 
     def _train(self, signalled: Callable[[], bool]) -> Iterator[None]:
         settings, backend = self._settings, self._backend
         intervals = settings.log_every, settings.eval_every, settings.checkpoint_every
         first_step, seconds = backend.steps, 0.0
-        while backend.steps < settings.steps:
+        if self.row_is_due:
+            self._record(signalled, evaluate=True)
+        while backend.steps < settings.steps or self.row_is_due:
             yield
             if backend.devices.anywhere(signalled()):
                 self.run.interrupted = True
@@ -102,7 +130,7 @@ class Loop:
             self._count()
 
             log_due, eval_due, save_due = (backend.steps >= mark for mark in marks)
-            row = self._record(evaluate=eval_due) if log_due or eval_due else None
+            row = self._record(signalled, evaluate=eval_due) if log_due or eval_due else None
             self._display.show(backend.steps, row)
             if save_due or (settings.checkpoint_every is None and time.monotonic() > self._save_at):
                 self._save()
@@ -110,13 +138,16 @@ class Loop:
                 return
 
     def _is_told_to_stop(self, row: Row) -> bool:
-        verdict = None if self._callback is None else self._callback(row, self.run)
+        verdict = (
+            None if self._callback is None else as_the_user_has_it(self._callback)(row, self.run)
+        )
         return isinstance(verdict, bool | np.bool_) and not verdict
 
     def _count(self) -> None:
         self.run.steps = self._backend.steps
         self.run.updates = counter.read(self._backend.read(lambda state: state.updates))
 
+    @in_32_bits()
     def _policy(self) -> Policy:
         if self._snapshot is None or self._snapshot[0] != self._backend.steps:
             self._backend.check_learned()
@@ -124,39 +155,54 @@ class Loop:
             self._snapshot = self._backend.steps, made
         return self._snapshot[1]
 
-    def _record(self, *, evaluate: bool) -> Row:
-        scores = self._evaluate() | self._backend.held_out_errors() if evaluate else {}
+    def _record(self, signalled: Callable[[], bool], *, evaluate: bool) -> Row | None:
+        """None if a signal comes first."""
+        scores: Row | None = {}
+        if evaluate:
+            self.row_is_due, scores = True, None
+            with suppress(StoppedError):
+                scores = self._evaluate(signalled) | self._backend.held_out_errors()
+        if self._backend.devices.anywhere(scores is None) or scores is None:
+            return None
         clock = Clock(self.run.steps, self.run.updates)
         schedules = self._actor.algo.schedules(self._actor.spec)
         row: Row = {"step": self.run.steps, "updates": self.run.updates}
         row |= self._backend.take_metrics() | scores
         row |= {name: float(value(clock)) for name, value in schedules.items()}
         self._log.write(row)
+        self._outline.add(row)
+        self.run._last_row, self.row_is_due = row, False
         return row
 
-    def _evaluate(self) -> Row:
+    def _evaluate(self, signalled: Callable[[], bool]) -> Row:
         if self._evaluator is None:
             return {}
         # Only an environment that has had random actions from this run is given more of them.
         from_scratch = isinstance(self._config.algo, Online) and self._config.init is None
         is_last = self.run.steps >= self._settings.steps
-        row = assess(self._evaluator, self._policy(), against_random=from_scratch and is_last)
+        latest, against_random = self._policy(), from_scratch and is_last
+        row = assess(self._evaluator, latest, signalled, against_random=against_random)
+        self._keep_if_best(latest, row)
+        return row
+
+    def _keep_if_best(self, candidate: Policy, row: Row) -> None:
         score, limit = row["eval/return"], self._config.algo.cost_limit
         allowed = limit is None or row.get("eval/cost", 0) <= limit
         # Of two equal scores the later is kept, having had more training.
         if self._path is not None and allowed and score >= self._best:
-            self._policy()._write(self._path / folder.BEST, score)
+            candidate._write(self._path / folder.BEST, score)
             self._best = score
-        return row
 
+    @shielded()
     def _save(self) -> None:
-        if self._path is None or self._saved_steps == self._backend.steps:
+        """Without a folder it keeps the policy, in case training diverges later."""
+        if self._saved_steps == self._backend.steps:
             return
         started, latest = time.monotonic(), self._policy()
-        checkpoint.save(
-            self._path / folder.CHECKPOINT, self._config, self._backend, self._log.settle()
-        )
-        latest._write(self._path / folder.LATEST)
+        if self._path is not None:
+            progress = self._log.settle(), self.row_is_due
+            checkpoint.save(self._path / folder.CHECKPOINT, self._config, self._backend, *progress)
+            latest._write(self._path / folder.LATEST)
         self._saved_steps, now = self._backend.steps, time.monotonic()
         self._save_at = now + max(
             SECONDS_BETWEEN_SAVES, (now - started) / LARGEST_SHARE_OF_TIME_SAVING
@@ -167,15 +213,28 @@ class Loop:
     def _write_report(self) -> None:
         if self._path is not None:
             page = one_run.render(
-                self.run.config, self._log.rows(), self.run.steps, self.run.updates
+                self.run.config, self._outline.rows(), self.run.steps, self.run.updates
             )
             write_text(self._path / folder.REPORT, page)
             self._report_at = time.monotonic() + SECONDS_BETWEEN_SAVES
 
+    @shielded()
     def _conclude(self) -> None:
         self._count()
         self._save()
         self._write_report()
+
+    def _salvage(self, error: BaseException, *, save: bool = True) -> None:
+        """A crash need not cost what was learned."""
+        if save and self._backend.sound:
+            try:
+                self._conclude()
+            except CanterError as second:
+                error.add_note(f"The run could not be saved: {second}")
+        if self._snapshot is not None:
+            self.run.steps, latest = self._snapshot
+            self.run._detach(latest, self._log.lasting())
+            error.run = FailedRun.of(self.run)  # type: ignore[attr-defined]
 
 
 def _next_multiple(steps: int, every: int | None, end: int) -> int:

@@ -5,6 +5,8 @@ import os
 import re
 import tempfile
 import time
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -12,6 +14,9 @@ from typing import IO
 from canter.core.files import reading, writing
 
 Row = dict[str, float]
+
+LONGEST_ROW = 2**20  # bytes
+LARGEST_HELD = 2**22  # bytes of rows, which a finished run keeps in memory
 
 
 class MetricsLog:
@@ -27,8 +32,8 @@ class MetricsLog:
                 self._file = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115
                 return
             self._file = path.open("a+b")
-            self._file.seek(0)
-            self._file.truncate(self._file.read(keep_bytes).rfind(b"\n") + 1)
+            start = self._file.seek(max(min(keep_bytes, self._file.tell()) - LONGEST_ROW, 0))
+            self._file.truncate(start + self._file.read(keep_bytes - start).rfind(b"\n") + 1)
             self._events = _Events(path.parent, keep_steps)
 
     def write(self, row: Row) -> None:
@@ -45,16 +50,35 @@ class MetricsLog:
             os.fsync(self._file.fileno())
             return self._file.seek(0, os.SEEK_END)
 
-    def rows(self) -> list[Row]:
-        with reading(self._path, "file of metrics"):
-            self._file.seek(0)
-            return [json.loads(line) for line in self._file if line.strip()]
+    def rows(self) -> Iterator[Row]:
+        return _rows(self._file, self._path, self._file.seek(0, os.SEEK_END))
+
+    def lasting(self) -> Callable[[], list[Row]]:
+        """Gives the rows so far, also after `close`. Many are read only when they are asked for."""
+        size = self._file.seek(0, os.SEEK_END)
+        if size <= LARGEST_HELD:
+            return list(self.rows()).copy
+        file, path = os.fdopen(os.dup(self._file.fileno()), "rb"), self._path
+
+        def read() -> list[Row]:
+            return list(_rows(file, path, size))
+
+        weakref.finalize(read, file.close)
+        return read
 
     def close(self) -> None:
         with writing(self._path):
             self._file.close()
             if self._events is not None:
                 self._events.close()
+
+
+def _rows(file: IO[bytes], path: Path, size: int) -> Iterator[Row]:
+    with reading(path, "file of metrics"):
+        file.seek(0)
+        while file.tell() < size and (line := file.readline()):
+            if line.strip():
+                yield json.loads(line)
 
 
 def last_step(path: Path) -> int | None:

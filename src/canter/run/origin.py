@@ -1,22 +1,24 @@
 """The names of what a run was given, as a run folder or a policy stores them."""
 
-import json
+import inspect
 from typing import Any, NamedTuple, Self
 
 from canter.algos.registry import REGISTRY, find
 from canter.core.agent import Algorithm
 from canter.core.errors import OptionError, StorageError
-from canter.core.names import import_attribute, name_of, take_again
-
-NOT_JSON = "<values that JSON cannot hold>"
+from canter.core.keywords import merged, storable
+from canter.core.names import import_attribute, is_named, name_of, take_again
 
 
 class Origin(NamedTuple):
+    """`env_kwargs` are as the user gave them, until they have been through a file."""
+
     algo: str
     env: str | None
     env_kwargs: dict[str, Any] | str | None
     bounds: str | None
     preprocess: str | None = None
+    max_episode_steps: int | None = None
 
     @classmethod
     def of(
@@ -26,19 +28,24 @@ class Origin(NamedTuple):
         env_kwargs: dict[str, Any] | None,
         bounds: Any,
         preprocess: str | None,
+        max_episode_steps: int | None,
     ) -> Self:
         built_in = REGISTRY.get(algo.about.name) is type(algo)
         return cls(
             algo.about.name if built_in else name_of(type(algo)),
             None if env is None else name_of(env),
-            storable(env_kwargs),
+            dict(env_kwargs) if env_kwargs else None,
             None if bounds is None else name_of(bounds),
             preprocess,
+            max_episode_steps,
         )
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"env_kwargs": storable(self.env_kwargs)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        origin = cls._make(({"preprocess": None} | stored)[field] for field in cls._fields)
+        origin = cls._make((cls._field_defaults | stored)[field] for field in cls._fields)
         optional = origin.env, origin.bounds, origin.preprocess
         if not (isinstance(origin.algo, str) and all(isinstance(x, str | None) for x in optional)):
             raise TypeError("algo, env, bounds and preprocess must be text")
@@ -51,14 +58,24 @@ class Origin(NamedTuple):
     def algorithm(self, given: Any, trust: bool) -> type[Algorithm]:
         return algorithm_class(take_again("algo", self.algo, given, trust))
 
-    def environment(self, env: Any, env_kwargs: Any, trust: bool) -> tuple[Any, Any]:
-        """The environment and its keywords. The stored keywords go with the stored name."""
-        env = take_again("env", self.env, env, trust)
-        if env is None or env_kwargs is not None or name_of(env) != self.env:
-            return env, env_kwargs
-        if isinstance(self.env_kwargs, str):
-            raise StorageError(f"The env_kwargs were {self.env_kwargs}. Pass them again.")
-        return env, self.env_kwargs
+    def keywords_for(self, env: Any, given: Any) -> Any:
+        """The stored keywords go with the stored environment, under those that are `given`."""
+        if env is None or not is_named(env, self.env):
+            return given
+        if str(self.env).startswith("<") and not _takes(env, self.env_kwargs):  # another lambda
+            return given
+        return merged("env_kwargs", self.env_kwargs, given)
+
+    def episode_steps_for(self, env: Any, given: Any) -> Any:
+        return self.max_episode_steps if given is None and is_named(env, self.env) else given
+
+
+def _takes(make: Any, keywords: Any) -> bool:
+    try:
+        inspect.signature(make).bind_partial(**keywords if isinstance(keywords, dict) else {})
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def algorithm_class(algo: Any) -> type[Algorithm]:
@@ -88,11 +105,3 @@ def encoder_again(options: dict[str, Any], given: Any, algo: Any, trust: bool) -
     if stored is None and given is not None:
         raise OptionError("This was trained with the usual encoder, so it takes no other.")
     return encoder_class(take_again("encoder", stored, given, trust))
-
-
-def storable(keywords: dict[str, Any] | None) -> dict[str, Any] | str | None:
-    try:
-        survives = json.loads(json.dumps(keywords, allow_nan=False)) == keywords
-    except (TypeError, ValueError):
-        survives = False
-    return (keywords or None) if survives else NOT_JSON

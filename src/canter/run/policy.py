@@ -1,7 +1,5 @@
 """A trained policy, as users act with it."""
 
-import os
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,14 +10,17 @@ import numpy as np
 from canter.core.agent import critic_only_keys
 from canter.core.errors import EnvError, OptionError
 from canter.core.experience import Obs
-from canter.core.extras import import_extra
-from canter.core.files import as_path, write_arrays, writing
+from canter.core.extras import import_extra, without_telemetry
+from canter.core.files import check_replaceable, write_arrays
 from canter.core.options import Options, Real, Whole
+from canter.core.paths import PathLike, as_path
 from canter.core.spaces import blank
 from canter.envs.actions import unbatch
 from canter.envs.frames import Frames, ObservationCheck
 from canter.envs.masks import KEY, find_mask, read_mask
+from canter.envs.precision import in_32_bits
 from canter.run.acting import Actor, Mind, Weights
+from canter.run.entry import entry_point
 from canter.run.export.result import Export
 from canter.run.origin import Origin
 from canter.run.runtime import Stream, key_data
@@ -58,6 +59,7 @@ class Policy:
         if seed is not None:
             self._key, self._tick = key_data(Seed(seed=seed).seed, Stream.POLICY), 0
 
+    @in_32_bits()
     def act(
         self,
         obs: Any,
@@ -77,10 +79,9 @@ class Policy:
         """
         seen, mind = self._read(self._completed(obs), mask, state), self._told(cost, reward)
         if mind.earned is not None and reward is None and not mind.fresh[0]:
-            warnings.warn(
-                f"{self._origin.algo} counts the rewards of its episode, and takes a missing one "
-                "for 0. Use act(obs, reward=reward), and reset() when an episode starts.",
-                stacklevel=2,
+            raise OptionError(
+                f"{self._origin.algo} counts the rewards of its episode, so it needs that of each "
+                "step: act(obs, reward=reward), and reset() when an episode starts."
             )
         if self._lacks_mask(seen):
             raise OptionError(
@@ -94,6 +95,7 @@ class Policy:
         self._mind = mind.after(decision.memory, np.zeros(1, bool))
         return self._answer(actions, seen)
 
+    @in_32_bits()
     def value(
         self, obs: Any, *, mask: Any = None, cost: float | None = None, state: Any = None
     ) -> float:
@@ -105,29 +107,33 @@ class Policy:
         seen, mind = self._read(obs, mask, state), self._told(cost)
         return self._actor.value(self._blocks, mind, seen, of_cost=False).item()
 
+    @in_32_bits()
     def cost_value(self, obs: Any, *, mask: Any = None, cost: float | None = None) -> float:
         """As `value`, for the discounted cost. Constrained algorithms have such a critic."""
         seen, mind = self._read(obs, mask, None), self._told(cost)
         return self._actor.value(self._blocks, mind, seen, of_cost=True).item()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, which `canter.load` opens."""
-        path = as_path(path)
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-        self._write(path)
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write one file, which `canter.load` opens. To replace any but a policy, `overwrite`."""
+        check_replaceable(as_path(path), KIND, overwrite)
+        self._write(as_path(path))
 
-    def export(self, path: str | os.PathLike[str]) -> Export:
-        """Write an ONNX model of `act`, once ONNX Runtime has given the same actions with it."""
+    @entry_point
+    def export(self, path: PathLike, *, overwrite: bool = False) -> Export:
+        """Write an ONNX model of `act`, once ONNX Runtime has given the same actions with it.
+
+        It replaces an earlier export, and any other file only with `overwrite`.
+        """
+        without_telemetry()
         for module in ("onnx", "onnxruntime"):
             import_extra(module, "Exporting", "onnx")
         from canter.run.export.exporting import export  # which needs both
 
-        return export(self, as_path(path))
+        return export(self, as_path(path), overwrite)
 
     def _write(self, path: Path, score: float | None = None) -> None:
         header = {
-            **self._origin._asdict(),
+            **self._origin.to_json(),
             "options": self._actor.algo.model_dump(mode="json"),
             "spec": self._actor.spec.to_json(),
             "score": score,

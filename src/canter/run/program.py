@@ -48,13 +48,34 @@ class Program:
         rollout = jax.tree.map(jnp.zeros_like, self.learner.rollout_like)
         return Chunk(state, playing, rollout, jnp.array(True), jnp.zeros(2, jnp.int32))
 
+    def rule_fingerprint(self) -> str:
+        """Compiling freezes what the bounds rule reads, so a change here calls for it again."""
+        return "" if self.rule is None else self.rule.fingerprint()
+
     def iterate(self, numbers: Array, chunk: Chunk, store: Store | None) -> Chunk:
         algo = with_numbers(self.learner.algo, numbers)
         playing, rollout = self._collect(algo, chunk.state, chunk.playing)
-        state, finite = self.learner.absorb(numbers, chunk.state, rollout, store)
+        chunk = chunk._replace(rollout=rollout, healthy=self.is_healthy(rollout))
+        return self._learn(numbers, chunk, playing, store)
+
+    def iterate_if_healthy(self, numbers: Array, chunk: Chunk, store: Store | None) -> Chunk:
+        """A faulty rollout leaves the state as it was, so that it can be saved. Not for `vmap`."""
+        algo = with_numbers(self.learner.algo, numbers)
+        playing, rollout = self._collect(algo, chunk.state, chunk.playing)
+        healthy = self.is_healthy(rollout)
+        # A loop of one turn or none, because `cond` would copy the replay buffer.
+        return jax.lax.fori_loop(
+            0,
+            healthy.astype(jnp.int32),
+            lambda _, chunk: self._learn(numbers, chunk, playing, store),
+            chunk._replace(rollout=rollout, healthy=healthy),
+        )
+
+    def _learn(self, numbers: Array, chunk: Chunk, playing: Playing, store: Store | None) -> Chunk:
+        state, finite = self.learner.absorb(numbers, chunk.state, chunk.rollout, store)
         updates = (state.updates[1] - chunk.state.updates[1]) & (counter.BASE - 1)
         done = chunk.done + jnp.stack([1, updates])
-        return Chunk(state, playing, rollout, finite & self._is_healthy(rollout), done)
+        return Chunk(state, playing, chunk.rollout, finite & chunk.healthy, done)
 
     def _collect(
         self, algo: Algorithm, state: LearnerState, playing: Playing
@@ -87,7 +108,7 @@ class Program:
         playing, rollout = jax.lax.scan(play, playing, (ticks, act_keys, env_keys(ticks)))
         return playing, whole_on_each_device(rollout)
 
-    def _is_healthy(self, rollout: Step) -> Bool[Array, ""]:
+    def is_healthy(self, rollout: Step) -> Bool[Array, ""]:
         obs = rollout.obs
         arrays = jax.tree.leaves(
             (obs.value, obs.world, rollout.action, rollout.reward, rollout.cost)

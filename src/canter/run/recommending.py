@@ -4,6 +4,7 @@ import json
 import shlex
 from typing import Any
 
+from canter.core.credentials import redacted
 from canter.core.names import name_of
 
 # In order of preference, with the steps at which each was scored.
@@ -25,7 +26,7 @@ def first_choice(
 def command(algo: str, env: Any, given: dict[str, Any], options: dict[str, Any]) -> str:
     """For the shell or, where something has no name that the shell could import, for Python."""
     named = {key: name_of(x) for key, x in given.items() if x is not None and key != "env_kwargs"}
-    keywords = given["env_kwargs"] or {}
+    keywords = redacted(given["env_kwargs"] or {})
     plain = all(isinstance(x, str | int | float | None) for x in keywords.values())
     if not plain or any(x.startswith(("<", "__main__:")) for x in (name_of(env), *named.values())):
         own = [f"{key}={key}" for key, value in given.items() if value]

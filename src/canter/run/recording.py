@@ -6,15 +6,19 @@ from typing import Any
 import numpy as np
 
 from canter.core.arrays import Tree, map_arrays
+from canter.core.parts import from_sorted, mask_width, sorting_order
 from canter.core.spec import Spec
 from canter.core.team import TeamSpec
 from canter.data.dataset import Dataset, Reading
 from canter.data.found import Found
 from canter.run import team_data
+from canter.run.entry import entry_point
 from canter.run.evaluation import Move, evaluator_for
-from canter.run.policy import Policy
+from canter.run.policy import Policy, Seed
+from canter.run.runtime import Stream, derived_seed
 
 
+@entry_point
 def record(
     policy: Policy,
     env: Any,
@@ -27,13 +31,15 @@ def record(
 ) -> Dataset:
     """Play as `evaluate` does, and keep every step, with the actions as they were executed.
 
-    With `explore`, the policy acts as it did when its training stopped. Its memory is not kept,
+    Each `seed` gives its own starts, apart from those of other seeds and of `evaluate`. With
+    `explore`, the policy acts as it did when its training stopped. Its memory is not kept,
     as it would mean nothing to another learner. A team's observations and actions are dicts by
     agent.
     """
     parts: dict[str, list[Tree]] = defaultdict(list)
     reports_cost = False
     with evaluator_for(policy, env, env_kwargs, episodes, seed, max_episode_steps) as evaluator:
+        evaluator = evaluator.seeded(derived_seed(Seed(seed=seed).seed, Stream.RECORDING))
         for move in evaluator.moves(policy, explore=bool(explore)):
             reports_cost |= move.outcome.cost is not None
             for role, values in _columns(evaluator.spec, move).items():
@@ -48,6 +54,8 @@ def record(
     observed, acted = spec.observation_space, spec.action_space
     if isinstance(spec, TeamSpec):
         observed, acted = team_data.joint_spaces(spec)
+    for role in arrays.keys() & {"masks", "next_masks"}:  # as a user would give them
+        arrays[role] = from_sorted(arrays[role], sorting_order(acted, mask_width))
     return Dataset._of(Found("recorded", arrays, observed, acted, "env"), Reading())
 
 

@@ -17,9 +17,11 @@ import numpy as np
 from jaxtyping import Array
 
 from canter.core.agent import Fresh, Recent
-from canter.core.errors import CanterError, EnvError
+from canter.core.errors import BoundsError, CanterError, EnvError
+from canter.core.experience import Bounds, Obs
 from canter.envs.frames import shown_check
 from canter.envs.pool import seed_global_generators
+from canter.envs.team_actions import AnyRule
 from canter.envs.workers import Recipe, shares
 from canter.run.acting import Actor
 from canter.run.cluster import Parcel, thread_limit
@@ -40,6 +42,15 @@ def is_asynchronous(learner: Learner) -> bool:
 class Batch(NamedTuple):
     fields: list[np.ndarray]
     reports_cost: bool
+    next_obs: Obs
+
+
+class RuleNow(NamedTuple):
+    """The bounds rule as the learner's process has it, and its answer there for `obs`."""
+
+    rule: AnyRule
+    obs: Obs
+    bounds: Bounds
 
 
 class Share:
@@ -49,7 +60,8 @@ class Share:
         self, recipe: Recipe, copies: range, workers: int, seed: int, actor: tuple, like: Any
     ):
         seed_global_generators(seed)
-        pool, acting = recipe.pool(copies, workers), Actor(*actor)
+        pool = recipe.pool(copies, workers)
+        self._actor = acting = Actor(*actor)
         obs, (steps, all_copies) = pool.reset(seed), like.last.shape
         shown_check(acting.spec)(obs)
         like, device = resized(like, steps, pool.size), jax.local_devices()[0]
@@ -58,9 +70,17 @@ class Share:
     def warm_up(self, weights: list[np.ndarray], key: np.ndarray) -> None:
         self._own.warm_up(jax.device_put(weights), jax.device_put(key))
 
-    def collect(self, weights: list[np.ndarray], key: np.ndarray) -> Batch:
+    def collect(self, weights: list[np.ndarray], key: np.ndarray, now: RuleNow | None) -> Batch:
+        if now is not None:
+            self._actor.rule = now.rule
+            if not np.allclose(now.rule.on_host(now.obs), now.bounds, rtol=1e-6, atol=0):
+                raise BoundsError(
+                    "The bounds rule answers otherwise here than in the training process, as it "
+                    "reads a value that was changed there. Keep that value in the rule itself (a "
+                    "closure or an object), which is sent with the weights, or use workers."
+                )
         self._own.collect(jax.device_put(weights), jax.device_put(key), lambda: False)
-        return Batch(self._own.rollout.fields, self._own.reports_cost)
+        return Batch(self._own.rollout.fields, self._own.reports_cost, self._own.obs)
 
 
 class RemoteCollectors(Collector):
@@ -72,6 +92,7 @@ class RemoteCollectors(Collector):
         actor: Actor,
         settings: Settings,
         seed: int,
+        first_obs: Obs,
     ):
         self.rollout, self._ray, self._seed = Rollout(learner.rollout_like), ray, seed
         self._ahead, self._horizon = is_asynchronous(learner), learner.horizon
@@ -88,6 +109,7 @@ class RemoteCollectors(Collector):
         )
         self._actors = [self._start(number) for number in range(len(self._shares))]
         self._pending: list[Any] = []
+        self._rule, self._next_obs = actor.rule, [first_obs] * len(self._shares)
         self._lost = np.zeros(learner.copies, bool)
 
     def warm_up(self, weights: list[Array], key: KeyData) -> None:
@@ -129,7 +151,9 @@ class RemoteCollectors(Collector):
 
     def _ask(self, number: int) -> Any:
         weights, key = self._asked
-        return self._actors[number].collect.remote(weights, own_key(key, number))
+        rule, obs = self._rule, self._next_obs[number]
+        now = None if rule is None else RuleNow(rule, obs, rule.on_host(obs))
+        return self._actors[number].collect.remote(weights, own_key(key, number), now)
 
     def _receive(self, stopping: Callable[[], bool]) -> bool:
         batches = []
@@ -138,6 +162,7 @@ class RemoteCollectors(Collector):
             if batches[-1] is None:
                 return False
         self._batches, self._pending, self._taken = batches, [], 0
+        self._next_obs = [batch.next_obs for batch in batches]
         self.reports_cost = any(batch.reports_cost for batch in batches)
         if self._lost.any():
             self.restarted, self._lost = self._lost, np.zeros_like(self._lost)

@@ -24,10 +24,10 @@ class RemoteActor:
                 return portable(error)
         return None
 
-    def collect(self, weights: list[Any], key: Any) -> Any:
+    def collect(self, weights: list[Any], key: Any, rule: Any) -> Any:
         if (refusal := self.warm_up(weights, key)) is not None:
             return refusal
         try:
-            return self._share.collect(weights, key)
+            return self._share.collect(weights, key, rule)
         except CanterError as error:
             return portable(error)

@@ -13,6 +13,9 @@ import numpy as np
 import platformdirs
 from jaxtyping import Array, PRNGKeyArray, UInt32
 
+from canter.core import machine
+from canter.run.compilation_cache import tidy
+
 KeyData = UInt32[Array | np.ndarray, "2"]
 
 KEY_KIND = "philox4x32"  # as quick on a CPU as JAX's default, and quicker to compile
@@ -24,9 +27,12 @@ def configure() -> None:
     if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
         # Handing a small call to another thread takes longer than the call.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if (cores := machine.cores()) < (os.cpu_count() or 1):  # XLA overlooks a container's quota
+        os.environ.setdefault("PJRT_NPROC", str(cores))
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or it takes 75% of a GPU
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("canter"))
+        tidy(folder := platformdirs.user_cache_path("canter"))
+        jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
@@ -57,6 +63,7 @@ class Stream(IntEnum):
     EVALUATION = 3
     POLICY = 4
     VALIDATION = 5
+    RECORDING = 6
 
 
 def key_data(seed: int, stream: Stream, position: int = 0) -> np.ndarray:

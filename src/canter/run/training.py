@@ -8,15 +8,16 @@ from typing import Any
 from gymnasium import spaces
 
 from canter.core.agent import Online
-from canter.core.files import as_path
+from canter.core.paths import PathLike, as_path
 from canter.core.spaces import label, leaves
 from canter.data.dataset import Dataset
+from canter.envs.unheeded import unheeded
 from canter.run import folder, launch, limits, transfer
 from canter.run.assembly import Assembly
 from canter.run.call import Call
 from canter.run.config import Config
 from canter.run.devices import Devices
-from canter.run.launch import PathLike
+from canter.run.entry import entry_point
 from canter.run.loop import Callback, Loop
 from canter.run.metrics import MetricsLog
 from canter.run.policy import Policy
@@ -24,6 +25,7 @@ from canter.run.progress import Display
 from canter.run.result import Run, title
 
 
+@entry_point
 def train(
     algo: Any,
     env: Any = None,
@@ -47,7 +49,9 @@ def train(
     callback: Callback | None = None,
     **options: Any,
 ) -> Run:
-    """Train a policy. Ctrl-C and SIGTERM save, and return the run so far.
+    """Train a policy. Ctrl-C saves and returns the run so far; SIGTERM saves and ends the process.
+
+    An exception that ends the training carries the run, with its last sound policy, as `run`.
 
     Args:
         algo: A name from `canter list`, or a typed config such as `canter.algos.SAC(gamma=0.98)`.
@@ -80,7 +84,7 @@ def train(
         **options: Options of the algorithm and the run, such as `gamma`, `encoder` or `debug`.
             `canter list ALGO` shows them.
     """
-    started = time.perf_counter()
+    started, path = time.perf_counter(), None if out is None else as_path(out)
     call = Call.of(
         algo=algo,
         env=env,
@@ -102,11 +106,13 @@ def train(
     with ExitStack() as stack:
         resolved = call.resolved(stack)
         leads = Devices(resolved.settings.device, resolved.settings.world_size).leads
-        path = as_path(out) if leads and out is not None else None
+        path = path if leads else None
         if path is not None:
             folder.check_free(path, overwrite)
         config, assembly, evaluator, carried = call.prepared(stack, resolved, ray_address)
         display = Display(progress and leads)
+        for text in () if resolved.source is None else unheeded(resolved.source.instance):
+            warnings.warn(text, stacklevel=3)
         _announce(display, config, assembly, carried)
 
         compiling = time.perf_counter()
@@ -142,5 +148,5 @@ def _announce(display: Display, config: Config, assembly: Assembly, carried: dic
     limits.warn_if_unheeded(config.algo, assembly.learner.spec)
     if all(phase.after >= steps for phase in config.algo.phases() if phase.gradient_steps):
         warnings.warn(
-            f"Nothing is learned in {steps:,} steps: lower learning_starts.", stacklevel=3
+            f"Nothing is learned in {steps:,} steps: lower learning_starts.", stacklevel=4
         )

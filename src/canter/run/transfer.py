@@ -9,7 +9,8 @@ import numpy as np
 from canter.algos.registry import REGISTRY
 from canter.core.agent import Algorithm, Online, bounds_map_of
 from canter.core.errors import CanterError, OptionError
-from canter.core.files import as_path, read_header
+from canter.core.files import read_header
+from canter.core.paths import as_path
 from canter.core.spec import Spec
 from canter.envs.actions import ActionMap
 from canter.run.acting import Weights, weights_like
@@ -21,7 +22,7 @@ from canter.run.storage import named
 # A model has one part that chooses the actions. Between algorithms, it goes by these names.
 _CHOOSERS = "model.actor", "model.q"
 _LAST_LAYER = "model.actor.output."
-STRETCH_UNSAID = 0.01  # of an action's range
+LARGEST_STRETCH = 0.01  # of an action's range
 
 
 def open_start(
@@ -45,13 +46,18 @@ def carried_over(start: Policy, learner: Learner) -> dict[str, Any]:
     """The arrays that the new weights take, by name. The actor's last layer may be narrower."""
     algo, spec = learner.algo, learner.spec
     start._actor.spec.check_fits(spec, "this run")
-    _warn_if_stretched(start._actor.spec, spec)
+    _refuse_if_stretched(start._actor.spec, spec)
     before, now = bounds_map_of(start._actor.algo), bounds_map_of(algo)
     if start._origin.bounds is not None and before != now:
         warnings.warn(
             f'init acted through bounds_map="{before}", and this run has "{now}", so within the '
             "bounds it starts with other actions.",
             stacklevel=3,
+        )
+    if _has_other_horizon(start._actor.algo, algo) and _acts_by_values(start):
+        raise OptionError(
+            f"init acts by values that it learned with gamma={start._actor.algo.gamma:g}, and they "
+            f"are wrong for gamma={algo.gamma:g}. Leave gamma out, or train without init."
         )
     try:
         return _matched(start, algo, learner.weights_like)
@@ -62,21 +68,30 @@ def carried_over(start: Policy, learner: Learner) -> dict[str, Any]:
         ) from None
 
 
+def _has_other_horizon(earlier: Algorithm, algo: Algorithm) -> bool:
+    return earlier.has_critic and earlier.gamma != algo.gamma
+
+
+def _acts_by_values(start: Policy) -> bool:
+    """Whether its critics cannot be left behind."""
+    by_critics = start._actor.algo.chooses_by == "critics" and bool(start._actor.spec.branches)
+    return by_critics or "model.actor" not in parts_of(named(start._weights))
+
+
 def parts_of(names: Any) -> list[str]:
     return list(dict.fromkeys(".".join(name.split(".")[:2]) for name in names if "." in name))
 
 
-def _warn_if_stretched(theirs: Spec, ours: Spec) -> None:
+def _refuse_if_stretched(theirs: Spec, ours: Spec) -> None:
     """An actor works in the unit box, so in a wider action space it takes other actions."""
     if not ours.action_size or ours.agent_axis:
         return
     before, (lower, upper) = (ActionMap(spec.action_space).limits for spec in (theirs, ours))
-    if (np.abs(np.subtract(before, (lower, upper))) > STRETCH_UNSAID * (upper - lower)).any():
-        warnings.warn(
+    if (np.abs(np.subtract(before, (lower, upper))) > LARGEST_STRETCH * (upper - lower)).any():
+        raise OptionError(
             f"init learned on the action space of its data, {theirs.action_space}, so its actions "
-            f"are now stretched to {ours.action_space}. To keep them as they are, train it with "
-            "the environment or with action_space.",
-            stacklevel=4,
+            f"would be stretched to {ours.action_space}. Train it again with the environment, or "
+            "with that action_space (or --action-space) for its data."
         )
 
 
@@ -112,9 +127,10 @@ def _matched(start: Policy, algo: Algorithm, like: Weights) -> dict[str, Any]:
         if not fits(name) and (choosers or name in theirs or name.startswith("normalizer")):
             shapes = [side[name].shape if name in side else "absent" for side in (theirs, ours)]
             raise _Misfit(f"its {name} is {shapes[0]}, and here it is {shapes[1]}.")
-    # A critic is of no use in other units of reward.
+    # A critic is of no use in other units of reward, or under another discount.
     same_units = bool(of("normalizer.returns", theirs)) == bool(of("normalizer.returns", ours))
     same_units &= earlier.learns_reward == algo.learns_reward
+    same_units &= not _has_other_horizon(earlier, algo)
     kept = *essential, "model.log_std"
     parts = [part for part in parts_of(ours) if same_units or not choosers or part in kept]
     whole = [of(part, ours) for part in parts if all(map(fits, of(part, ours)))]

@@ -10,13 +10,14 @@ import numpy as np
 
 from canter.core.errors import EnvError, OptionError
 from canter.core.extras import import_extra, needs_extra
-from canter.core.files import replacing, writing
+from canter.core.files import replacing
 from canter.core.names import import_attribute
 from canter.envs.copies import LocalPool
 from canter.envs.pool import Pool
 from canter.envs.source import Source
 
 MODE = "rgb_array"
+MARK = "Filmed by Canter"
 USUAL_RATE = 30
 HIGHEST_GIF_RATE = 50  # browsers slow a quicker one down
 
@@ -53,8 +54,6 @@ def filming(path: Path, source: Source, pool: Pool) -> Iterator[Callable[[], Non
             raise EnvError(f"A video needs frames of one size, but render gave {sorted(shapes)}.")
         write(frame)
 
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
     writer, rate = _WRITERS[path.suffix.lower()], metadata.get("render_fps") or USUAL_RATE
     with replacing(path) as partial, writer(partial, max(round(rate), 1)) as write:
         yield take
@@ -89,7 +88,8 @@ def _gif(path: Path, rate: int) -> Iterator[Write]:
         nonlocal count
         if count % every == 0:
             image = Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE)
-            header = [] if count else GifImagePlugin.getheader(image, info={"loop": 0})[0]
+            about = {"loop": 0, "comment": MARK}
+            header = [] if count else GifImagePlugin.getheader(image, info=about)[0]
             timing = {"duration": round(100 * every / rate) * 10, "include_color_table": True}
             file.writelines([*header, *GifImagePlugin.getdata(image, **timing)])  # type: ignore[arg-type]
         count += 1
@@ -111,6 +111,7 @@ def _mp4(path: Path, rate: int) -> Iterator[Write]:
         film.mux(stream.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
 
     with av.open(str(path), "w", format="mp4") as film:
+        film.metadata["comment"] = MARK
         stream = film.add_stream("h264", rate=rate)
         yield write
         film.mux(stream.encode())

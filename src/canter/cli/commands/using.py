@@ -29,6 +29,9 @@ def evaluate(
     env: Env = None,
     episodes: Annotated[int, Option(metavar="N", help="Episodes to play.")] = 10,
     video: Annotated[Path | None, text("FILE", "Film them, as a .gif or an .mp4.")] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace --video even if it is no film of Canter's.")
+    ] = False,
     sets: ActingSets = None,
     seed: EpisodeSeed = 0,
     env_arg: EnvArgs = None,
@@ -49,6 +52,7 @@ def evaluate(
         "seed": seed,
         "max_episode_steps": max_episode_steps,
         "video": video,
+        "overwrite": overwrite,
     }
     scoring.evaluate(folder, env, env_arg, sets, loading, playing, as_json)
 

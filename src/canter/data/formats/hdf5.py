@@ -52,12 +52,28 @@ def _flat(file: Any, columns: Columns) -> Found:
             and arrays["done"].shape == arrays["terminated"].shape
         ):
             arrays["terminated"] = np.logical_and(arrays["terminated"], arrays["done"])
+        if "version" not in names:
+            _shift_rewards(arrays)
         if file["discrete_action"][()] and arrays["actions"].dtype.kind == "f":
             arrays["actions"] = np.asarray(arrays["actions"], np.int32)
         found.format, found.action_scale, found.unused = "d3rlpy HDF5", "env", []
     elif {"observations", "actions", "rewards", "terminals"} <= set(names):
         found.format = "DSRL HDF5" if "costs" in names else "D4RL HDF5"
     return found
+
+
+def _shift_rewards(arrays: dict[str, Any]) -> None:
+    """Before d3rlpy 1, a row has the reward for arriving, and an episode's last only closes it."""
+    if not arrays.keys() >= {"terminated", "done"} or "next_observations" in arrays:
+        raise DataError("it is from d3rlpy 0.x, and can only be read with its usual arrays.")
+    last = np.append(np.ravel(arrays.pop("done"))[:-1] != 0, True)
+    first = np.append(True, last[:-1])
+    arrays["observations"] = np.asarray(arrays["observations"])[~(first & last)]
+    arrays["actions"] = np.asarray(arrays["actions"])[~last]
+    for role in ("rewards", "terminated"):
+        arrays[role] = np.asarray(arrays[role])[~first]
+    arrays["closed"] = last[~first]
+    arrays["truncated"] = arrays["closed"] & (arrays["terminated"].ravel() == 0)
 
 
 def _d3rlpy_episodes(file: Any) -> Found:

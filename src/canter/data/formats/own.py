@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from canter.core.arrays import arrays_in
-from canter.core.files import read_arrays, read_header, reading, write_arrays, writing
+from canter.core.files import read_arrays, read_header, reading, write_arrays
 from canter.core.spaces import assemble, from_json, leaves, to_json
+from canter.data.alignment import Names
 from canter.data.building import check_finite
 from canter.data.found import Found, check_size
 from canter.data.transitions import Spaces, Transitions
@@ -16,14 +17,14 @@ NAME, KIND = "Canter", "data set"
 _TREES = {"observations": "observation", "actions": "action"}  # and the field of their space
 
 
-def write(path: Path, steps: Transitions, spaces: Spaces, notes: tuple[str, ...]) -> None:
+def write(
+    path: Path, steps: Transitions, spaces: Spaces, notes: tuple[str, ...], columns: Names
+) -> None:
     arrays = {k: x for k, x in steps._asdict().items() if x is not None and k not in _TREES}
     for name in _TREES:
         arrays |= {f"{name}.{i}": x for i, (_, x) in enumerate(arrays_in(getattr(steps, name)))}
     header = spaces._asdict() | {name: to_json(getattr(spaces, name)) for name in _TREES.values()}
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    write_arrays(path, KIND, header | {"notes": notes}, arrays)
+    write_arrays(path, KIND, header | {"notes": notes, "columns": columns}, arrays)
 
 
 def read(path: Path) -> tuple[Transitions, Spaces, Found]:
@@ -39,7 +40,8 @@ def read(path: Path) -> tuple[Transitions, Spaces, Found]:
             fields[name] = assemble(header[space], parts)
         steps = Transitions(*(fields[name] for name in Transitions._fields))
         _check(steps, spaces)
-        return steps, spaces, Found(NAME, {}, notes=[str(note) for note in header["notes"]])
+        columns = {role: [*map(str, names)] for role, names in header.get("columns", {}).items()}
+        return steps, spaces, Found(NAME, {}, columns=columns, notes=[*map(str, header["notes"])])
 
 
 def _check(steps: Transitions, spaces: Spaces) -> None:

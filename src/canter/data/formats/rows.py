@@ -11,6 +11,7 @@ from canter.core.errors import DataError
 from canter.data.formats.cells import Column
 from canter.data.found import Found, Pile
 from canter.data.ordering import arrange
+from canter.data.times import seconds_of
 
 _ENDS = "terminated", "truncated", "done", "breaks", "gaps"
 _FLAGS = "terminated", "truncated", "done", "episode_starts"
@@ -22,11 +23,13 @@ _EXACT = 2**24  # whole numbers in float32
 def gather(
     batches: Iterable[Any], roles: dict[str, list[str]], found: Found, decimal_comma: bool = False
 ) -> None:
+    found.columns = roles
     piles = {role: Pile(role) for role in (*roles, "closing")}
     before, may_be_whole = 0, False
     episodes: dict[str, int] = {}
+    times: dict[str, int] = {}  # as they are written, since one date can settle how all are read
     for batch in batches:
-        for role, values in _batch(batch, roles, before, decimal_comma, episodes).items():
+        for role, values in _batch(batch, roles, before, decimal_comma, episodes, times).items():
             if len(values):
                 piles[role].add(values)
         may_be_whole = not pa.types.is_floating(_innermost(batch[roles["actions"][0]].type))
@@ -34,6 +37,8 @@ def gather(
     arrays = found.arrays = {role: piles.pop(role).array() for role in list(piles)}
     pa.default_memory_pool().release_unused()
     if len(arrays["closing"]):
+        if "time" in arrays:
+            arrays["time"] = np.append(seconds_of([*times]), np.nan)[arrays["time"]]
         arrange(arrays, found.notes)
         _close(arrays)
         actions = arrays["actions"]
@@ -42,24 +47,31 @@ def gather(
 
 
 def _batch(
-    batch: Any, roles: dict[str, list[str]], before: int, decimal_comma: bool, episodes: dict
+    batch: Any,
+    roles: dict[str, list[str]],
+    before: int,
+    decimal_comma: bool,
+    episodes: dict,
+    times: dict,
 ) -> dict[str, np.ndarray]:
     """Its rows that are not empty. `closing` flags those with only an observation."""
     cells, sources = {}, {"episode": roles.get("episode", [])}
-    for role in roles.keys() - {"episode"}:
+    for role in roles.keys() - {"episode", "time"}:
         parts = [Column(name, before, decimal_comma).numbers(batch[name]) for name in roles[role]]
         sources[role] = [name for name, p in zip(roles[role], parts, strict=True) for _ in p.T]
         with np.errstate(over="ignore"):  # the check for infinities names it
             cells[role] = np.concatenate(parts, 1, dtype=float if role in _PRECISE else "f4")
     if "episode" in roles:
-        cells["episode"] = _episode_numbers([batch[name] for name in roles["episode"]], episodes)
+        cells["episode"] = _numbered([batch[name] for name in roles["episode"]], episodes)
+    if "time" in roles:
+        cells["time"] = _numbered([batch[name] for name in roles["time"]], times)
     blank: dict[str, Any] = {
         role: np.isnan(cells[role]).all(1) for role in ("observations", "actions", "rewards")
     }
     closing = blank["actions"] & blank["rewards"]
     kept = ~(closing & blank["observations"])
 
-    for role in roles:
+    for role in (role for role in roles if role != "time"):
         values, needed = cells[role], kept if role in (*_SEEN, "episode") else ~closing
         empty = values < 0 if role == "episode" else np.isnan(values)
         if not role.startswith("next_"):
@@ -80,8 +92,8 @@ def _innermost(kind: Any) -> Any:
     return _innermost(kind.value_type) if hasattr(kind, "value_type") else kind
 
 
-def _episode_numbers(columns: list[Any], known: dict[str, int]) -> np.ndarray:
-    """Episodes are numbered as they first appear. Empty cells give −1."""
+def _numbered(columns: list[Any], known: dict[str, int]) -> np.ndarray:
+    """Texts are numbered as they first appear. Empty cells give −1."""
     texts = (pc.utf8_trim_whitespace(cells.cast(pa.string()).fill_null("")) for cells in columns)
     coded = pc.binary_join_element_wise(*texts, "\n").dictionary_encode()
     names = coded.dictionary.to_pylist()

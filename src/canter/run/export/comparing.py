@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import onnxruntime
 from gymnasium import spaces
 
 from canter.core.arrays import Tree
 from canter.core.errors import BoundsError, ExportError
+from canter.core.parts import from_sorted
 from canter.core.spaces import assemble, choices, leaves
 from canter.envs.actions import ActionMap
 from canter.envs.masks import KEY
@@ -32,7 +34,8 @@ class Turn(NamedTuple):
 
 def largest_error(model: bytes, decider: Decider) -> float:
     """As a share of an action's range. A model that differs from the policy is refused."""
-    episodes = list(_Stage(decider).episodes())
+    with jax.default_matmul_precision("highest"):  # a GPU's usual one is coarser than TOLERANCE
+        episodes = list(_Stage(decider).episodes())
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     ports, names = decider.inputs(), [output.name for output in session.get_outputs()]
     wanted = {port.name: port.shape for port in session.get_inputs()}
@@ -78,8 +81,7 @@ class _Stage:
         self._inputs: Named = {}
         self._ports = decider.inputs()
         policy, actor = decider.policy, decider.policy._actor
-        if decider.given_bounds:
-            actor = Actor(actor.algo, actor.spec, decider.rule(self._inputs), policy._weights)
+        actor = Actor(actor.algo, actor.spec, decider.rule(self._inputs), policy._weights)
         self._policy = policy_of(actor, policy._weights, policy._origin)
         self._limit = actor.algo.cost_limit or 1.0
 
@@ -133,17 +135,20 @@ class _Stage:
         if player.takes_a_mask or player.shows_its_mask:
             luck = [random.random(size) for size in player.spec.branches]
             mask = np.concatenate([x >= min(x.max(), 0.5) for x in luck])
+            if not (player.shows_its_mask and isinstance(space[KEY], spaces.Dict)):  # type: ignore[index]
+                mask = from_sorted(mask, player.spec.mask_order)
         if player.shows_its_mask and mask is not None:
             flags, found = iter(mask), leaves(space[KEY])  # type: ignore[index]
             rows = (
                 np.fromiter(flags, x.dtype, int(np.prod(x.shape))).reshape(x.shape)
                 for _, x in found
             )
-            obs[KEY] = assemble(space[KEY], rows)  # type: ignore[index]
+            obs[KEY] = mask = assemble(space[KEY], rows)  # type: ignore[index]
         self._inputs.update(player.by_name("obs", obs) | {player.name("mask"): mask})
         if player in self._decider.given_bounds:
             low, high = ActionMap(player.spec.action_space).limits
             sides = np.sort(low + (high - low) * random.uniform(-0.2, 1.2, (2, len(low))), axis=0)
+            sides = from_sorted(sides, player.spec.bounds_order)
             for name, side in zip(("lower", "upper"), sides, strict=True):
                 self._inputs[player.name(name)] = side.astype(np.float32)
         return obs, mask

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from canter.core.errors import ExportError
-from canter.core.files import FORMAT, replacing, writing
+from canter.core.files import FORMAT, check_replaceable, replacing
 from canter.run.export.comparing import largest_error
 from canter.run.export.decision import Decider, Named
 from canter.run.export.graph import Graph
@@ -19,12 +19,15 @@ from canter.run.export.result import Export, Port
 from canter.run.export.translating import needed_by, translate, untranslated
 from canter.run.policy import Policy
 
+MARK = b"\x12\x06canter"  # the producer's name, as protobuf writes it
+
 
 class _Untranslatable(ExportError):
     pass
 
 
-def export(policy: Policy, path: Path) -> Export:
+def export(policy: Policy, path: Path, overwrite: bool) -> Export:
+    check_replaceable(path, "ONNX model", overwrite, MARK)
     origin, rule = policy._origin, policy._actor.rule
     if policy._actor.algo.about.plans:
         raise ExportError(
@@ -46,15 +49,13 @@ def export(policy: Policy, path: Path) -> Export:
     onnx.checker.check_model(model, full_check=True)
     content = model.SerializeToString()
     error = largest_error(content, decider)
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         partial.write_bytes(content)
     if obstacle is not None:
         warnings.warn(
             f"The bounds rule {origin.bounds} cannot be traced ({obstacle}), so the model takes "
             "its results as the inputs lower and upper.",
-            stacklevel=3,
+            stacklevel=4,
         )
     return Export(path, _ports(model.graph.input), _ports(model.graph.output), error)
 

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from canter.core.arrays import Tree, arrays_in
+from canter.core.arrays import Tree
 from canter.core.spaces import assemble, leaves, pick
 from canter.core.spec import Spec
 from canter.core.team import Agent
-from canter.envs.masks import KEY
+from canter.envs.masks import KEY, flat_mask
 from canter.run.export.result import Port
 
 
@@ -51,10 +51,9 @@ class Player:
         return assemble(space, (given[self.name("obs", path)][None] for path, _ in leaves(space)))
 
     def mask(self, given: dict[str, Any]) -> Any:
-        if not self.shows_its_mask:
-            return given.get(self.name("mask"))
-        parts = arrays_in(self.observation(given)[KEY])
-        return jnp.concatenate([part.ravel() for _, part in parts]) != 0
+        if self.shows_its_mask:
+            return flat_mask(self.observation(given)[KEY], self.spec, jnp) != 0
+        return flat_mask(given[self.name("mask")], self.spec, jnp) if self.takes_a_mask else None
 
     def actions(self, batch: Tree) -> dict[str, Any]:
         found = leaves(self.spec.action_space)

@@ -70,7 +70,12 @@ def _gathered(step: Any, x: Any, indices: Any) -> Any:
     layout, sizes = step.params["dimension_numbers"], step.params["slice_sizes"]
     first = lax.gather(_positions(x), np.zeros(indices.shape, np.int32), layout, sizes, mode="clip")
     offset = _offset(x, indices, layout.start_index_map, sizes)
-    return TAKE.bind(jnp.ravel(x), first + jnp.expand_dims(offset, layout.offset_dims))
+    taken = TAKE.bind(jnp.ravel(x), first + jnp.expand_dims(offset, layout.offset_dims))
+    if step.params["mode"] != lax.GatherScatterMode.FILL_OR_DROP:
+        return taken
+    last = np.array([x.shape[axis] - sizes[axis] for axis in layout.start_index_map], np.int32)
+    inside = jnp.expand_dims(((indices >= 0) & (indices <= last)).all(-1), layout.offset_dims)
+    return jnp.where(inside, taken, jnp.asarray(step.params["fill_value"], taken.dtype))
 
 
 def _sliced(step: Any, x: Any, *starts: Any) -> Any:
@@ -105,8 +110,12 @@ def _integer_power(step: Any, x: Any) -> Any:
 
 
 def _angle(step: Any, y: Any, x: Any) -> Any:
+    def is_negative(value: Any) -> Any:
+        return (value < 0) | (1 / value < 0)  # also −0
+
     slope = jnp.where(y == 0, 0, y / x)
-    return jnp.arctan(slope) + jnp.where(x < 0, jnp.where(y < 0, -jnp.pi, jnp.pi), 0)
+    half_turn = jnp.where(is_negative(y), -jnp.pi, jnp.pi)
+    return jnp.arctan(slope) + jnp.where(is_negative(x), half_turn, 0)
 
 
 REWRITES: dict[str, Callable[..., Any]] = {

@@ -14,6 +14,10 @@ from canter.run.export.rewrites import REWRITES
 MISSING = "Missing"  # stands for what has no translation, which matters only if it is needed
 _INNER_PROGRAMS = "call_jaxpr", "jaxpr", "call"
 _LOOPS = "scan", "while"
+_OVERFLOWING = {
+    *("add", "sub", "mul", "neg", "abs", "convert_element_type"),
+    *("reduce_sum", "reduce_prod", "cumsum", "dot_general"),
+}
 
 
 def translate(graph: Graph, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -80,7 +84,9 @@ def _step(graph: Graph, step: Any, operands: list[Any]) -> list[Any]:
         return [np.zeros(like.shape, like.dtype) for like in likes]
     try:
         if name in DIRECT:
-            results = DIRECT[name](graph, step, *operands)
+            results = _as_narrow(
+                graph, name, likes[0], DIRECT[name](graph, step, *operands), operands
+            )
         elif name in REWRITES:
             results = translate(graph, partial(REWRITES[name], step), *operands)
         else:
@@ -89,6 +95,20 @@ def _step(graph: Graph, step: Any, operands: list[Any]) -> list[Any]:
         missing = graph.node(MISSING, *varying, primitive=name)
         return [Value(missing, like.shape, _carrier_of(like)) for like in likes]
     return list(results) if step.primitive.multiple_results else [results]
+
+
+def _as_narrow(graph: Graph, name: str, like: Any, result: Any, operands: list[Any]) -> Any:
+    """The graph holds all whole numbers in int32, so a narrower type's overflow is spelled out."""
+    if name not in _OVERFLOWING or like.dtype.kind not in "iu" or like.dtype == np.int32:
+        return result
+    if like.dtype.itemsize >= 4:  # a sum or a widening stays within int32
+        if name in ("sub", "neg", "mul"):
+            raise Unsupported
+        return result
+    low, high = np.iinfo(like.dtype).min, np.iinfo(like.dtype).max
+    if name == "convert_element_type" and operands[0].dtype.kind == "f":  # which saturates
+        return translate(graph, lambda x: x.clip(low, high).astype(np.int32), operands[0])
+    return translate(graph, lambda x: (x - low) % (high - low + 1) + low, result)
 
 
 def _carrier_of(like: Any) -> np.dtype:

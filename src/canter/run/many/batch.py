@@ -1,6 +1,7 @@
 """Runs of one compiled program, stacked along a new axis and advanced together."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -45,11 +46,18 @@ class Batch:
         self._numbers, self.state, self.playing, self._store = devices.put(
             (*jax.tree.map(_stacked, *parts), first.store)
         )
-        arguments = self._arguments(self._pace.allowance)
-        self._run = devices.compile(self._traced_run, *arguments, donate=(1, 2))
+        self._devices = devices
+        self._compile()
         self.seats = [Seat(self, row, assembly) for row, (assembly, _, _) in enumerate(entrants)]
 
+    def _compile(self) -> None:
+        self._rule = self._program.rule_fingerprint()
+        arguments = self._arguments(self._pace.allowance)
+        self._run = self._devices.compile(partial(self._traced_run), *arguments, donate=(1, 2))
+
     def advance(self, until: int) -> None:
+        if self._program.rule_fingerprint() != self._rule:
+            self._compile()
         chunk = self._run(*self._arguments(self._pace.start(until - self.steps)))
         self.state, self.playing, self.rollout = chunk[:3]
         self.healthy, self.reported = np.asarray(chunk.healthy), np.zeros_like(self.reported)
@@ -98,7 +106,7 @@ class Seat(Backend):
             batch.advance(until)
         self._round, self.steps = batch.round, batch.steps
         if not batch.healthy[self._row]:
-            explain(self, self._own(batch.rollout))
+            explain(self, self._own(batch.rollout), was_learned=True)
         self.sound = True
 
     def leave(self) -> None:

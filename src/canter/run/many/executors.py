@@ -1,6 +1,5 @@
 """Where jobs run: in processes on this machine, or as tasks on Ray."""
 
-import os
 import pickle
 import queue
 import signal
@@ -11,10 +10,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-import psutil
-
 from canter.core.children import Child, Parent, packed
 from canter.core.errors import summary
+from canter.core.interrupts import holding_termination
+from canter.core.machine import cores
 from canter.run import cluster
 from canter.run.devices import Devices
 
@@ -66,11 +65,6 @@ class Executor(ABC):
         return f"Its process {error}."
 
 
-def cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
-
-
 def device_kind(wanted: str, ray_address: str | None) -> str:
     """A cluster's devices cannot be seen from here, so there "auto" asks for no GPU."""
     return Devices(wanted).kind if ray_address is None else "gpu" if wanted == "gpu" else "cpu"
@@ -103,7 +97,7 @@ class Processes(Executor):
     def close(self) -> None:
         self._ask_to_stop()
         for child in self._children:
-            child.wait()
+            child.wait(None)  # a save that has begun finishes
         self._threads.shutdown()
         for child in self._children:
             child.close()
@@ -128,18 +122,19 @@ class Processes(Executor):
 
 def serve() -> None:
     """The life of one of `Processes`. If its parent hangs up or dies, its run saves and ends."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, lambda number, frame: None)
     parent, requests = Parent(), queue.SimpleQueue[bytes | None]()
 
     def listen() -> None:
         for request in iter(parent.receive, None):
             requests.put(request)
         requests.put(None)
-        os.kill(os.getpid(), signal.SIGTERM)
+        signal.raise_signal(signal.SIGTERM)  # on Windows, os.kill would end it at once
 
     threading.Thread(target=listen, daemon=True).start()
     for request in iter(requests.get, None):
-        parent.send(pickle.loads(request)())
+        with holding_termination(for_good=True):
+            parent.send(pickle.loads(request)())
 
 
 class RayTasks(Executor):
@@ -147,10 +142,12 @@ class RayTasks(Executor):
         gpus = int(kind == "gpu")
         self.size = jobs or max(int(ray.cluster_resources().get(kind.upper(), 0)), 1)
         self._ray, self._tasks = ray, set[Any]()
+        # Ray shows all of a machine's GPUs to a task that has reserved none.
+        self._variables = cluster.thread_limit(1) | ({} if gpus else {"JAX_PLATFORMS": "cpu"})
         self._remote = ray.remote(num_gpus=gpus, max_retries=RETRIES_ON_RAY)(cluster.carry_out)
 
     def _submit(self, work: Work) -> Future:
-        task = self._remote.remote(cluster.Parcel.of(work, _WHAT, cluster.thread_limit(1)))
+        task = self._remote.remote(cluster.Parcel.of(work, _WHAT, self._variables))
         self._tasks.add(task)
         future = task.future()
         future.add_done_callback(lambda _: self._tasks.discard(task))

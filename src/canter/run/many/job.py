@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
 
+from canter.core.credentials import scrubbed
 from canter.core.errors import CanterError, StorageError, summary
 from canter.run import folder
 from canter.run.evaluation import final_score
@@ -35,12 +36,11 @@ class Result(NamedTuple):
     warnings: tuple[str, ...] = ()
 
     @classmethod
-    def failure(cls, error: Exception) -> "Result":
+    def failure(cls, error: BaseException) -> "Result":
         if isinstance(error, CanterError):
             return cls("failed", error=str(error))
-        return cls(
-            "failed", error=f"{summary(error)}\n{''.join(traceback.format_exception(error))}"
-        )
+        trace = scrubbed("".join(traceback.format_exception(error)))
+        return cls("failed", error=f"{summary(error)}\n{trace}")
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,9 @@ class Job:
                 result = self._scored(run_it())
             except KeyboardInterrupt:
                 result = Result("interrupted")
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 result = Result.failure(error)
-        said = tuple(dict.fromkeys(str(warning.message) for warning in caught))
+        said = tuple(dict.fromkeys(scrubbed(str(warning.message)) for warning in caught))
         return result._replace(seconds=time.perf_counter() - started, warnings=said)
 
     def _run(self) -> Run:
@@ -91,5 +91,5 @@ class Job:
     def _scored(self, run: Run) -> Result:
         if run.interrupted:
             return Result("interrupted", run.steps)
-        places = (self.keywords.get(name) for name in ("env", "env_kwargs", "eval_env"))
+        places = (self.keywords.get(name) for name in ("env", "eval_env"))
         return Result("finished", run.steps, *final_score(run, *places))

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from canter.core.credentials import redacted
 from canter.core.errors import StorageError
 from canter.core.files import FORMAT, read_json, reading, write_text
 from canter.run import folder
@@ -48,25 +49,29 @@ class _Entry(BaseModel, defer_build=True):
 
 
 class Ledger:
-    def __init__(self, file: Path | None, given: dict[str, Any]):
-        self._file, self._given = file, given
+    def __init__(self, file: Path | None, given: dict[str, Any], digests: dict[str, str]):
+        self._file, self._given, self._digests = file, given, digests
         self.runs: dict[str, dict[str, Any]] = {}
         self.replaced: list[str] = []  # the runs of the ledger that was overwritten
 
     @classmethod
     @contextmanager
     def opened(
-        cls, path: Path | None, name: str, keywords: dict[str, Any], overwrite: bool
+        cls,
+        path: Path | None,
+        name: str,
+        keywords: dict[str, Any],
+        digests: dict[str, str],
+        overwrite: bool,
     ) -> Iterator["Ledger"]:
         """Holds the folder's lock."""
-        ledger = cls(path and path / name, essentials(keywords))
+        ledger = cls(path and path / name, essentials(keywords), dict(digests))
         if path is None:
             yield ledger
             return
-        if (path / folder.CONFIG).exists():
-            raise StorageError(f"{path} is the folder of a single run. Choose another.")
+        folder.check_kind(path, name)
         if not (path / name).exists():
-            folder.check_free(path, overwrite)
+            folder.check_empty(path, overwrite)
         with folder.locked(path):
             if (path / name).exists():
                 ledger._take_over(path / name, overwrite)
@@ -74,23 +79,34 @@ class Ledger:
 
     def write(self) -> None:
         if self._file is not None:
-            content = {"format": FORMAT, "given": self._given, "runs": self.runs}
+            content = {
+                "format": FORMAT,
+                "given": self._given,
+                "digests": self._digests,
+                "runs": self.runs,
+            }
             write_text(self._file, json.dumps(content, indent=1) + "\n")
 
     def _take_over(self, file: Path, overwrite: bool) -> None:
         stored = read_json(file, "list of runs")
         with reading(file, "list of runs"):
-            before, runs = dict(stored["given"]), stored["runs"]
+            before, runs = redacted(dict(stored["given"])), stored["runs"]
+            digests = dict(stored.get("digests", {}))
             before = with_old_preset(before) if stored["format"] == 1 else before
             runs = {name: _Entry.model_validate(run).model_dump() for name, run in runs.items()}
         if overwrite:
             self.replaced = list(runs)
             return
-        for key in sorted(before.keys() | self._given.keys()):
-            if before.get(key) != self._given.get(key):
-                old, new = (shown(x.get(key, "unset")) for x in (before, self._given))
-                raise StorageError(
-                    f"{file.parent} was begun with {key} {old}, and now it is {new}. Choose "
-                    "another folder, or start afresh here with overwrite=True (or --overwrite)."
-                )
-        self.runs = runs
+        changes = [
+            f"with {key} {shown(before.get(key, 'unset'))}, and now it is "
+            f"{shown(self._given.get(key, 'unset'))}"
+            for key in sorted(before.keys() | self._given.keys())
+            if before.get(key) != self._given.get(key)
+        ]
+        changed = (name for name, x in digests.items() if self._digests.get(name, x) != x)
+        for change in [*changes, *(f"with {name}, which has changed since" for name in changed)]:
+            raise StorageError(
+                f"{file.parent} was begun {change}. Choose another folder, or start afresh here "
+                "with overwrite=True (or --overwrite)."
+            )
+        self.runs, self._digests = runs, self._digests | digests

@@ -13,7 +13,9 @@ import numpy as np
 
 from canter.algos.registry import REGISTRY, check_fit
 from canter.core.agent import Algorithm, Online
+from canter.core.credentials import is_credential, redacted
 from canter.core.errors import CanterError, OptionError
+from canter.core.fingerprints import fingerprint
 from canter.core.names import name_of
 from canter.run import launch, limits
 from canter.run.assembly import check_backend_name
@@ -56,7 +58,7 @@ def described(value: Any) -> Any:
             return x.model_dump(mode="json", exclude_unset=True)
         return str(x) if hasattr(x, "__fspath__") else name_of(x)
 
-    return json.loads(json.dumps(value, default=other, skipkeys=True))
+    return json.loads(json.dumps(redacted(value), default=other, skipkeys=True))
 
 
 def digest(value: Any) -> str:
@@ -107,6 +109,8 @@ def check_keywords(shared: dict[str, Any], varied: Iterable[str]) -> None:
     if "seed" in shared or "seed" in varied:
         raise OptionError("Here, give seeds (or --seeds) in place of seed.")
     for key in varied:
+        if key.startswith(ENV_KEYWORD) and is_credential(key, "text"):
+            raise OptionError(f"{key} is a credential, which cannot be varied: it would be shown.")
         if key == "algo":
             raise OptionError("algo is no option. A sweep takes a list of algorithms, as ppo,dqn.")
         if shared.get(key) is not None:
@@ -129,6 +133,7 @@ class Checker:
 
     def __init__(self) -> None:
         self._opened: set[str] = set()
+        self.digests: dict[str, str] = {}  # of the inputs that were seen, by keyword and name
 
     def __call__(self, keywords: dict[str, Any], whose: str = "") -> tuple[Resolved, bool]:
         """The options in force, and whether such runs can be batched."""
@@ -136,16 +141,25 @@ class Checker:
             with ExitStack() as stack:
                 call = Call.of(**keywords)
                 resolved = call.resolved(stack)
+                self._note(call, resolved.digests)
                 return resolved, self._is_batchable(call, resolved)
         except CanterError as error:
             raise type(error)(f"{whose}{error}") from error.__cause__
+
+    def _note(self, call: Call, digests: dict[str, str]) -> None:
+        for name, value in (call.env_kwargs or {}).items():
+            if shown(value).strip('"').startswith("<"):
+                self.digests.setdefault(f"{ENV_KEYWORD}{name}", fingerprint({name: value}))
+        for keyword, found in digests.items():
+            self.digests.setdefault(f"{keyword} {shown(getattr(call, keyword))}", found)
 
     def _is_batchable(self, call: Call, resolved: Resolved) -> bool:
         algo, settings, source = resolved.algo, resolved.settings, resolved.source
         limits.check_given(algo)
         check_backend_name(call.backend)
         if (data := digest([call.data, call.data_kwargs])) not in self._opened:
-            launch.open_data(call.data, call.data_kwargs)
+            dataset = launch.open_data(call.data, call.data_kwargs)
+            self._note(call, launch.digests_of({}, dataset, None))
             self._opened.add(data)
         if source is None:
             return False

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from canter.core.errors import OptionError
-from canter.core.files import as_path
+from canter.core.interrupts import deferred_signals
 from canter.core.options import Options, Size
+from canter.core.paths import PathLike, as_path
 from canter.run import folder
-from canter.run.interrupts import deferred_signals
-from canter.run.launch import PathLike
+from canter.run.entry import entry_point
 from canter.run.many.executors import Lost, device_kind, executor
 from canter.run.many.job import Job, Result
 from canter.run.many.ledger import Ledger, as_begun
@@ -32,6 +32,7 @@ class Spreading(Options):
     jobs: Size | None
 
 
+@entry_point
 def sweep(
     algos: Any,
     env: Any = None,
@@ -93,12 +94,12 @@ def sweep(
         batched.append({})
         for seed in seeds:
             name = setting.name(seed)
-            job = Job.of(setting.keywords | {"seed": seed}, path and path.absolute() / name)
+            job = Job.of(setting.keywords | {"seed": seed}, path and path / name)
             fits = stacked and _has_options(job, resolved.algo.model_dump(mode="json"))
             (batched[-1] if fits else apart)[name] = job
             planned[name] = {"algo": setting.algo, "seed": seed, "options": setting.options}
 
-    with Ledger.opened(path, folder.SWEEP, shared, overwrite) as ledger:
+    with Ledger.opened(path, folder.SWEEP, shared, check.digests, overwrite) as ledger:
         _enter(ledger, path, planned, overwrite)
         left = {name for name in planned if ledger.runs[name]["status"] != "finished"}
         apart = {name: job for name, job in apart.items() if name in left}
@@ -135,6 +136,7 @@ def _enter(ledger: Ledger, path: Path | None, planned: dict[str, dict], overwrit
         old = [inner for inner in path.iterdir() if inner.name in ledger.replaced]
         for run_folder in (inner for inner in (*old, *new) if inner.is_dir()):
             with folder.locked(run_folder):
+                folder.check_free(run_folder, overwrite=True)
                 folder.clear(run_folder)
     waiting = {key: getattr(Result("waiting"), key) for key in _KEPT}
     for name, what in planned.items():

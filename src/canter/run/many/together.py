@@ -88,7 +88,13 @@ def _fingerprint(prepared: Prepared) -> tuple:
     text = iterate.lower(assembly.learner.numbers, chunk, assembly.store).as_text()
     timing = prepared.config.settings.model_copy(update={"seed": 0})
     code = hashlib.sha256(text.encode()).digest()
-    return code, jax.tree.structure(chunk), timing, assembly.data_digest
+    return (
+        code,
+        jax.tree.structure(chunk),
+        timing,
+        assembly.data_digest,
+        prepared.config.origin.bounds,
+    )
 
 
 def _affordable(assembly: OnlineAssembly) -> int:
@@ -155,4 +161,6 @@ def _loop(stack: ExitStack, member: Member, seat: Seat) -> Loop:
     )
     stack.callback(log.close)
     evaluator = evaluator and evaluator.seeded(derived_seed(seed, Stream.EVALUATION))
-    return Loop(config, seat, assembly.actor, evaluator, log, Display(False), path, callback)
+    loop = Loop(config, seat, assembly.actor, evaluator, log, Display(False), path, callback)
+    loop.row_is_due = bool(notes and notes.row_is_due)
+    return loop

@@ -11,13 +11,14 @@ import yaml
 from canter.core.agent import Algorithm
 from canter.core.errors import OptionError
 from canter.core.extras import import_extra
-from canter.core.files import FORMAT, as_path, write_text, writing
+from canter.core.files import FORMAT, write_text, writing
+from canter.core.interrupts import deferred_signals
 from canter.core.options import Options, Size
+from canter.core.paths import PathLike, as_path
 from canter.run import folder
 from canter.run.call import Resolved
 from canter.run.config import given_options
-from canter.run.interrupts import deferred_signals
-from canter.run.launch import PathLike
+from canter.run.entry import entry_point
 from canter.run.many.executors import Lost, device_kind, executor
 from canter.run.many.job import Job
 from canter.run.many.ledger import Ledger, as_begun, essentials
@@ -54,7 +55,7 @@ class Tuning:
         best: The finished trial with the highest return, or None.
         config: The keywords of `train` that repeat the best trial, or None.
         path, config_path: The study's folder, and its file for `train --config`; or None.
-        interrupted: Whether Ctrl-C or SIGTERM ended it.
+        interrupted: Whether Ctrl-C ended it.
     """
 
     trials: list[Trial]
@@ -65,9 +66,10 @@ class Tuning:
     interrupted: bool
 
 
+@entry_point
 def tune(
     algo: Any,
-    env: Any,
+    env: Any = None,
     *,
     search: dict[str, Any] | None = None,
     trials: int = 20,
@@ -105,6 +107,11 @@ def tune(
         raise OptionError(f"A search has at most {MOST_RUNS:,} runs: trials times seeds.")
     path, check = None if out is None else as_path(out), Checker()
     shared = as_begun(path and path / folder.STUDY, {"env": env, **keywords}, overwrite)
+    if env is None and keywords.get("eval_env") is None:
+        raise OptionError("tune compares returns, so it needs an environment. Name one after algo.")
+    if path is not None and not (path / folder.STUDY).exists():
+        for file in (path / name for name in (JOURNAL, BEST) if (path / name).exists()):
+            folder.refuse_foreign(file)
     check_keywords(shared, search if isinstance(search, dict) else ())
     start = check(shared | {"algo": algo})[0]
     if start.source is None or not start.settings.eval_every:
@@ -125,7 +132,9 @@ def tune(
     with ExitStack() as stack:
         stack.callback(optuna.logging.set_verbosity, optuna.logging.get_verbosity())
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        ledger = stack.enter_context(Ledger.opened(path, folder.STUDY, given, overwrite))
+        ledger = stack.enter_context(
+            Ledger.opened(path, folder.STUDY, given, check.digests, overwrite)
+        )
         if path is not None and overwrite:
             with writing(path):
                 for name in (JOURNAL, BEST):
@@ -188,7 +197,7 @@ def _keep_best(
     """What cannot be imported by name is left out, and has to be passed again."""
     if path is None or best is None:
         return None
-    name = Origin.of(start.algo, None, None, None, None).algo
+    name = Origin.of(start.algo, None, None, None, None, None).algo
     keywords = essentials(
         {"algo": name} | given_options(algo, {})[1] | merged(shared, best.options)
     )

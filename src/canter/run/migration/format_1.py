@@ -62,9 +62,9 @@ def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
     return algorithm().model_dump(mode="json") | upgraded
 
 
-def read_upgraded(path: Path, kind: str) -> dict[str, np.ndarray]:
+def read_upgraded(path: Path, kind: str, but: Container[str] = ()) -> dict[str, np.ndarray]:
     """The arrays of a policy or a checkpoint. The normalisers' ε moves into their variances."""
-    arrays = read_arrays(path, kind)
+    arrays = read_arrays(path, kind, but)
     for name in arrays if read_header(path, kind)["format"] == 1 else ():
         if name.startswith(("normalizer.obs.", "normalizer.world.")) and name.endswith(".variance"):
             arrays[name] = np.asarray(arrays[name] + OLD_EPSILON)

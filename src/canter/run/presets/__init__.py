@@ -4,6 +4,7 @@ A table `[PRESET."ENV"]` holds options. One of its inner tables `bounded` and `u
 `atari.toml` serves every game and algorithm.
 """
 
+import re
 import tomllib
 from collections.abc import Callable, Container
 from importlib import resources
@@ -32,9 +33,10 @@ def for_atari(algo: str | None, known: Container[str], files: Files = shipped) -
 
 def preprocessing(preset: str, env: Any, env_kwargs: Any) -> str | None:
     """What a preset does to the environment. Asking for a game's RAM turns "auto" off."""
+    games = "^ALE/" if str(preset).startswith(OLD_PRESET) else r"^ALE/|(?<!-ram)NoFrameskip-v\d$"
     preset = str(preset).removeprefix(OLD_PRESET)
     from_ram = isinstance(env_kwargs, dict) and env_kwargs.get("obs_type") == "ram"
-    is_game = isinstance(env, str) and env.rpartition(":")[2].startswith("ALE/") and not from_ram
+    is_game = isinstance(env, str) and re.search(games, env.rpartition(":")[2]) and not from_ram
     return "atari" if preset == "atari" or (preset == "auto" and is_game) else None
 
 

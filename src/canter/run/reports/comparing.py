@@ -99,6 +99,8 @@ class Comparison:
             yield "The settings were given different numbers of steps."
         if found := letters(lambda s: any(run.steps < s.config["steps"] for run in s.runs)):
             yield f"Runs of {found} are short of their planned steps, and count as they stand."
+        if found := letters(lambda s: s.config.get("changes")):
+            yield f"The task of {found} was changed in resuming, so its curves span two tasks."
         if found := letters(lambda s: s.metric("return").startswith("train")):
             yield f"The returns of {found} are from training, which explores, and not evaluations."
         if found := letters(lambda s: len({r.config["seed"] for r in s.runs}) < len(s.runs)):
@@ -109,7 +111,7 @@ class Comparison:
 
 def comparisons(runs: list[StoredRun]) -> list[Comparison]:
     def task(run: StoredRun) -> Any:
-        return [run.config.get(key) for key in _TASK], run.config["env"] or run.config["data"]
+        return _title(run.config), run.config["env"] or run.config["data"], _digests(run.config)
 
     def options(run: StoredRun) -> Any:
         return {
@@ -124,7 +126,10 @@ def comparisons(runs: list[StoredRun]) -> list[Comparison]:
             Setting(letter, _name(group[0].config, configs), group)
             for letter, group in zip(_letters(), groups, strict=False)
         ]
-        found.append(Comparison(_title(configs[0]), settings))
+        title = _title(configs[0])
+        is_shared = any(_title(run.config) == title and task(run) != task(alike[0]) for run in runs)
+        marks = f" ({' '.join(_digests(configs[0])) or configs[0]['data']})" if is_shared else ""
+        found.append(Comparison(title + marks, settings))
     return sorted(found, key=lambda comparison: comparison.task)
 
 
@@ -150,6 +155,11 @@ def _name(config: dict[str, Any], all_configs: list[dict[str, Any]]) -> str:
     names = _differing([other for other in all_configs if other["algo"] == config["algo"]])
     shown = [f"{name}={as_text(config.get(name))}" for name in names[:MOST_IN_A_NAME]]
     return " ".join([config["algo"], *shown, *["…"] * (len(names) > MOST_IN_A_NAME)])
+
+
+def _digests(config: dict[str, Any]) -> list[str]:
+    names = "env" if config["env"] else "data", "eval_env"
+    return [config[key] for name in names if (key := f"{name} digest") in config]
 
 
 def _title(config: dict[str, Any]) -> str:

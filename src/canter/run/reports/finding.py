@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from canter.core.errors import StorageError
 from canter.core.files import reading
+from canter.core.keywords import storable
 from canter.run import folder
 from canter.run.migration.format_1 import upgraded_config
 
@@ -61,6 +62,8 @@ def _read(path: Path) -> StoredRun:
     with reading(path / folder.CONFIG, "config"):
         _Needed.model_validate(config)
         config = upgraded_config(config)
+        config["env_kwargs"] = storable(config.get("env_kwargs"))  # format 1 held credentials
+        config |= {f"{name} digest": x for name, x in config.pop("digests", {}).items()}
     points: dict[str, list[tuple[float, float]]] = {name: [] for name in DRAWN}
     file, steps = path / folder.METRICS, 0
     with reading(file, "file of metrics"), file.open("rb") as lines:

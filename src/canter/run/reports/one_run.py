@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from canter.run import limits, result
+from canter.run.changes import as_sentence, since_last_change
 from canter.run.diagnosis import diagnose
 from canter.run.metrics import Row
 from canter.run.reports.page import as_text, draw_limit, figure, new_axes, over_steps, page
@@ -22,7 +23,8 @@ def render(config: dict[str, Any], rows: list[Row], steps: int, updates: int) ->
         facts = [f"{updates:,} gradient steps"]
     if config["bounds"]:
         facts.insert(0, f"bounds {config['bounds']}")
-    limit, evaluated = config["cost_limit"], [row for row in rows if "eval/return" in row]
+    limit = config["cost_limit"]
+    evaluated = [row for row in since_last_change(config, rows) if "eval/return" in row]
     if evaluated:
         allowed = [r for r in evaluated if limit is None or r.get("eval/cost", 0) <= limit]
         best = f"{max(row['eval/return'] for row in allowed):.4g}" if allowed else "none"
@@ -49,10 +51,11 @@ def render(config: dict[str, Any], rows: list[Row], steps: int, updates: int) ->
     options = "".join(
         f"<div><dt>{escape(name)}</dt><dd>{escape(as_text(value))}</dd></div>"
         for name, value in config.items()
-        if name not in ("format", "versions")
+        if name not in ("format", "versions", "digests", "changes")
     )
     versions = ", ".join(f"{name} {number}" for name, number in config["versions"].items())
     body = (
+        "".join(f"<p>{escape(as_sentence(change))}</p>" for change in config["changes"]),
         "".join(f'<p class="over">{escape(text)}</p>' for text in diagnose(config, rows)),
         _verdict(limit, rows) + (main or ("" if offline else "<p>No episode has ended yet.</p>")),
         f'<div class="charts">{"".join(small)}</div>',

@@ -7,8 +7,9 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from canter.core.errors import OptionError, StorageError
-from canter.core.files import as_path, write_text, writing
+from canter.core.errors import OptionError
+from canter.core.files import check_replaceable, write_text
+from canter.core.paths import as_path
 from canter.maths.bootstrap import Estimate
 from canter.run.reports.comparing import Comparison, Setting, comparisons
 from canter.run.reports.finding import find_runs
@@ -62,26 +63,14 @@ def report(
     if not paths:
         raise OptionError("A report needs at least one folder of runs.")
     path = None if out is None else as_path(out)
-    if path is not None and not overwrite:
-        _check_replaceable(path)
+    if path is not None:
+        check_replaceable(path, "report", overwrite, MARK.encode())
     found = comparisons(find_runs(paths))
     html = render(found)
     if path is not None:
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
         write_text(path, html)
     summary = [_entry(one, setting) for one in found for setting in one.settings]
     return Report(summary, {one.task: list(one.flags()) for one in found}, html, path)
-
-
-def _check_replaceable(path: Path) -> None:
-    if path.exists():
-        with writing(path), path.open("rb") as file:
-            if MARK.encode() not in file.read(1000):
-                raise StorageError(
-                    f"{path} exists, and is no report. Choose another, or give overwrite=True (or "
-                    "--overwrite)."
-                )
 
 
 def _entry(comparison: Comparison, setting: Setting) -> dict[str, Any]:

@@ -88,14 +88,14 @@ def a_seed_settles_a_host_run(subject: Subject, kind: str, folder: Path) -> None
 
 
 @guarantee()
-def after_sigterm_a_compiled_run_resumes_bit_for_bit(
+def after_ctrl_c_a_compiled_run_resumes_bit_for_bit(
     subject: Subject, kind: str, folder: Path
 ) -> None:
-    def terminate(row: Row, run: canter.Run) -> None:
+    def interrupt(row: Row, run: canter.Run) -> None:
         if row["step"] == 320:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(signal.SIGINT)
 
-    stopped = _on_drift(subject, out=folder, callback=terminate)
+    stopped = _on_drift(subject, out=folder, callback=interrupt)
     assert (stopped.interrupted, stopped.steps) == (True, 320)
     resumed = _resume_drift(subject, folder)
     assert not resumed.interrupted
