@@ -8,7 +8,7 @@ from suite.tasks import HELD_OUT, TASKS, TUNING
 SEEDS = 0, 1, 2
 CANTER, SB3, SB3_NORMALIZED = "canter", "sb3", "sb3+VecNormalize"
 
-ON_POLICY_STEPS, DISCRETE_STEPS, CONTINUOUS_STEPS, OFFLINE_STEPS = 200_000, 100_000, 20_000, 10_000
+ON_POLICY_STEPS, DISCRETE_STEPS, CONTINUOUS_STEPS = 200_000, 100_000, 20_000
 LONG_STEPS = 400_000
 
 
@@ -43,16 +43,22 @@ COMPARED = "ppo", "dqn", "sac", "td3"
 _DISCRETE, _CONTINUOUS = ("cartpole", "pallets"), ("pendulum", "stockroom")
 _COSTLY = "heat-pump", "reservoir"
 _VALUE = "c51 qrdqn iqn fqf mdqn sql sqn bdq dqn_stdim dqfd"
+_TEAMS = "ippo mappo jrpo happo mat coma vdn qmix wqmix qtran collaq madqn"
+# Short runs, which only have to show that an algorithm learns.
 OTHERS = {
-    f"{_VALUE} r2d2 r2d2_gtrxl r2d3 ngu discrete_sac": (DISCRETE_STEPS, _DISCRETE),
-    "a2c pg ppo_pg trpo ppg ppo_stdim gail": (ON_POLICY_STEPS, _DISCRETE),
-    "ppo_offpolicy ppg_offpolicy impala acer": (ON_POLICY_STEPS, _DISCRETE),
-    "ddpg td3_vae crossq sqil_sac mbsac stevesac dreamer": (CONTINUOUS_STEPS, _CONTINUOUS),
+    f"{_VALUE} r2d2 r2d2_gtrxl r2d3 ngu discrete_sac": (30_000, _DISCRETE),
+    "a2c pg ppo_pg trpo ppg ppo_stdim gail": (100_000, _DISCRETE),
+    "ppo_offpolicy ppg_offpolicy impala acer": (100_000, _DISCRETE),
+    "ddpg td3_vae crossq sqil_sac": (10_000, _CONTINUOUS),
+    "mbsac stevesac dreamer": (6000, _CONTINUOUS),
+    "pdqn": (10_000, ("sourcing", "promotions")),
     "ppo_pid trpo_lag cpo focops": (ON_POLICY_STEPS, _COSTLY),
     "sac_lag td3_lag": (CONTINUOUS_STEPS, _COSTLY),
-    "discrete_cql": (OFFLINE_STEPS, _DISCRETE),
-    "bc vae_bc ibc td3_bc iql crr bcq cql edac dt pd": (OFFLINE_STEPS, _CONTINUOUS),
-    "bc_safe bcq_lag c_crr coptidice": (OFFLINE_STEPS, _COSTLY),
+    _TEAMS: (50_000, ("chillers", "calls")),
+    "maddpg atoc": (20_000, ("chillers-smooth", "calls-smooth")),
+    "discrete_cql": (3000, _DISCRETE),
+    "bc vae_bc ibc td3_bc iql crr bcq cql edac dt pd": (3000, _CONTINUOUS),
+    "bc_safe bcq_lag c_crr coptidice": (5000, _COSTLY),
 }
 
 TABLES: dict[str, list[Run]] = {

@@ -106,7 +106,7 @@ def tasks(results: Results) -> str:
         [
             name + (f" (×{task.multiple})" if task.multiple > 1 else ""),
             task.about + (f"; a cost limit of {task.cost_limit:,g}" if task.cost_limit else ""),
-            "continuous" if task.continuous else "discrete",
+            "hybrid" if task.form == "hybrid" else "continuous" if task.continuous else "discrete",
             "held out" if name in HELD_OUT else "tuned on",
             played(name, "random"),
             played(name, "script"),

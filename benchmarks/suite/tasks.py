@@ -11,10 +11,17 @@ from suite import public
 from suite.applied import (
     battery,
     blender,
+    call_centres,
     campaign,
+    chillers,
     fares,
+    freighter,
     heat_pump,
+    infusion,
+    press,
+    promotions,
     reservoir,
+    sourcing,
     stockroom,
     workshop,
 )
@@ -30,13 +37,24 @@ class Task:
     continuous: bool = False
     cost_limit: float | None = None
     multiple: int = 1  # of the usual steps, for every library alike
+    form: str | None = None  # "team" or "hybrid", which only some algorithms take
 
     @property
     def kind(self) -> str:
-        return "cost" if self.cost_limit else "continuous" if self.continuous else "discrete"
+        actions = "continuous" if self.continuous else "discrete"
+        return self.form or ("cost" if self.cost_limit else actions)
 
     def make(self) -> gym.Env:
         return gym.make(self.env) if isinstance(self.env, str) else self.env()
+
+
+def _for_teams(name: str, about: str, env: Callable, script: Callable) -> dict[str, Task]:
+    """The task with a few levels of its action, and with any amount."""
+    smooth = partial(env, continuous=True), partial(script, continuous=True)
+    return {
+        name: Task(about, env, script, form="team"),
+        f"{name}-smooth": Task(about, *smooth, continuous=True, form="team"),
+    }
 
 
 TUNING = {
@@ -66,14 +84,6 @@ TUNING = {
     "heat-pump": Task(
         "Heating a house", heat_pump.HeatPump, heat_pump.script, True, heat_pump.COST_LIMIT
     ),
-}
-# No default may be chosen by a result on these. One that has served for that moves up.
-HELD_OUT = {
-    "fares": Task("Pricing seats, for 30 steps", fares.Fares, fares.script),
-    "cards": Task("POPGym's HigherLowerEasy", public.cards, public.guess_card),
-    "blender": Task(
-        "A tank's level and temperature", blender.Blender, blender.script, continuous=True
-    ),
     "motor": Task(
         "gym-electric-motor's series DC motor",
         public.motor,
@@ -87,6 +97,25 @@ HELD_OUT = {
         "Bidding for clicks", campaign.Campaign, campaign.script, cost_limit=campaign.COST_LIMIT
     ),
 }
+# No default may be chosen by a result on these. One that has served for that moves up.
+HELD_OUT = {
+    "fares": Task("Pricing seats, for 30 steps", fares.Fares, fares.script),
+    "cards": Task("POPGym's HigherLowerEasy", public.cards, public.guess_card),
+    "blender": Task("A tank's level and temperature", blender.Blender, blender.script, True),
+    "infusion": Task("Dosing a sedative", infusion.Infusion, infusion.script, True),
+    "freighter": Task(
+        "A ship's speed", freighter.Freighter, freighter.script, True, freighter.COST_LIMIT
+    ),
+    "press": Task("Servicing a press", press.Press, press.script, cost_limit=press.COST_LIMIT),
+    "sourcing": Task("A supplier and an amount", sourcing.Sourcing, sourcing.script, form="hybrid"),
+    "promotions": Task(
+        "A channel and a discount", promotions.Promotions, promotions.script, form="hybrid"
+    ),
+    **_for_teams("chillers", "Three chillers share a load", chillers.Chillers, chillers.script),
+    **_for_teams(
+        "calls", "Staffing three call centres", call_centres.CallCentres, call_centres.script
+    ),
+}
 TASKS = TUNING | HELD_OUT
 
 
@@ -98,6 +127,8 @@ def play(
 ) -> dict[str, float]:
     """The mean return and cost of an episode. Without `act`, legal actions are drawn at random."""
     env, earned, spent = task.make(), 0.0, 0.0
+    if task.form == "team":
+        return {"return": _play_team(env, act, episodes, seed), "cost": 0.0}
     env.action_space.seed(seed)
     for episode in range(episodes):
         (obs, info), over = env.reset(seed=seed + episode), False
@@ -107,3 +138,16 @@ def play(
             earned, spent = earned + reward, spent + info.get("cost", 0)
             over = terminated or truncated
     return {"return": float(earned / episodes), "cost": float(spent / episodes)}
+
+
+def _play_team(env: Any, act: Callable[[Any, dict], Any] | None, episodes: int, seed: int) -> float:
+    """The mean return of an agent."""
+    earned = 0.0
+    env.action_space(env.possible_agents[0]).seed(seed)  # which they share
+    for episode in range(episodes):
+        obs, info = env.reset(seed=seed + episode)
+        while env.agents:
+            actions = act(obs, info) if act else {a: env.action_space(a).sample() for a in obs}
+            obs, rewards, *_, info = env.step(actions)
+            earned += sum(rewards.values()) / len(rewards)
+    return float(earned / episodes)

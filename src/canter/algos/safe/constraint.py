@@ -16,7 +16,7 @@ from pydantic import Field
 from canter.core.agent import Ended, Logged, Phase, Update
 from canter.core.experience import Obs, Survey, Totals
 from canter.core.options import NonNegative, Options, Positive, Share, Size
-from canter.core.schedule import Clock, ScheduledAmount, constant
+from canter.core.schedule import Clock, ScheduledAmount, constant, linear
 from canter.maths.episode_costs import RecentCost, excess
 
 Scalar = Float[Array, ""]
@@ -57,6 +57,8 @@ class Lagrangian(Constrained):
 class EpisodeLagrangian(Lagrangian):
     """The multiplier follows the cost of the episodes played. It holds until some have ended."""
 
+    multiplier_init: NonNegative = 0.3
+    multiplier_rate: ScheduledAmount = linear(0.1, 0.02)
     cost_window: Size = 1000
     """Steps of finished episodes, at least, that each estimate of their cost rests on."""
 
