@@ -84,12 +84,6 @@ TUNING = {
     "heat-pump": Task(
         "Heating a house", heat_pump.HeatPump, heat_pump.script, True, heat_pump.COST_LIMIT
     ),
-    "motor": Task(
-        "gym-electric-motor's series DC motor",
-        public.motor,
-        public.control_current,
-        continuous=True,
-    ),
     "reservoir": Task(
         "Hydropower", reservoir.Reservoir, reservoir.script, True, reservoir.COST_LIMIT
     ),
@@ -102,6 +96,12 @@ HELD_OUT = {
     "fares": Task("Pricing seats, for 30 steps", fares.Fares, fares.script),
     "cards": Task("POPGym's HigherLowerEasy", public.cards, public.guess_card),
     "blender": Task("A tank's level and temperature", blender.Blender, blender.script, True),
+    "motor": Task(
+        "gym-electric-motor's series DC motor",
+        public.motor,
+        public.control_current,
+        continuous=True,
+    ),
     "infusion": Task("Dosing a sedative", infusion.Infusion, infusion.script, True),
     "freighter": Task(
         "A ship's speed", freighter.Freighter, freighter.script, True, freighter.COST_LIMIT

@@ -121,6 +121,36 @@ def test_a_time_that_is_no_clock_leaves_the_order_alone(load, times):
     assert moves(load("episode,time,obs,action,reward,done", rows)) == forward(range(11))
 
 
+@pytest.mark.parametrize(
+    ("name", "spelling", "step"),
+    [
+        ("date", "%y-%m-%d", timedelta(days=1)),
+        ("date", "%Y%m%d", timedelta(days=1)),
+        ("timestamp_utc", "%Y%m%d%H%M", timedelta(minutes=10)),
+        ("date", "%m/1/%Y", timedelta(days=30.44)),
+    ],
+)
+def test_dates_are_read_in_the_way_that_makes_them_steady(load, name, spelling, step):
+    rows = [((datetime(2024, 1, 15) + i * step).strftime(spelling), i, 0, 1) for i in range(90)]
+    for dataset in (load(f"{name},obs,action,reward", x) for x in (rows, rows[::-1])):
+        assert (moves(dataset), dataset.notes) == (forward(range(89)), ())
+
+
+def test_the_endings_tell_a_countdown_from_a_log_with_its_newest_row_first(load):
+    rows = [(5 - i % 5, i, 0, 1, int(i % 5 == 4)) for i in range(13)]
+    expected = forward(range(4), range(5, 9), range(10, 12))
+    assert moves(load("time,obs,action,reward,done", rows)) == expected
+    rows = [(i // 5, f"2030-01-0{1 + i // 5}", i, 0, 1, int(i % 5 == 4)) for i in range(13)]
+    assert moves(load("episode,date,obs,action,reward,done", rows[::-1])) == expected
+
+
+def test_words_are_no_times_and_one_column_has_a_name_too(load):
+    with pytest.warns(UserWarning, match="times cannot be read"):
+        first = load("time,obs_level,action,reward", [("noon", 0, 0, 1), ("dusk", 1, 0, 1)])
+    with pytest.raises(canter.CanterError, match="obs_flow, and not obs_level"):
+        canter.Dataset.merge(first, load("obs_flow,action,reward", [(0, 0, 1), (1, 0, 1)]))
+
+
 def test_steps_that_count_down_are_newest_first(load):
     dataset = load("step,obs,action,reward", [(i, i, 0, 1) for i in range(5, -1, -1)])
     assert moves(dataset) == forward(range(5))
@@ -130,7 +160,6 @@ def test_steps_that_count_down_are_newest_first(load):
     ("times", "cause"),
     [
         (["01/02/2030", "02/01/2030"], "the day could be either number"),
-        (["soon", "later"], "'soon' is no time"),
         (["2030-01-01", ""], "row 2 has no time"),
     ],
 )
@@ -153,5 +182,4 @@ def test_a_run_of_format_1_resumes_on_its_log_as_it_read_it(load, tmp_path):
     )
     config = run.config | {"format": 1, "data_kwargs": {"endings": "truncated"}}
     (run.path / "config.json").write_text(json.dumps(config))
-    with pytest.warns(UserWarning, match="count down"):
-        assert canter.resume(run.path, steps=4, progress=False).config["data_kwargs"] == reading
+    assert canter.resume(run.path, steps=4, progress=False).config["data_kwargs"] == reading

@@ -34,6 +34,11 @@ def leaks(folder):
             for name in ("apiKey", "API-KEY", "db_password", "token", "client_secret")
         ),
         {"password": 12345678},
+        {"api_key": 8812345678901},
+        {"db_pw": "hunter22"},
+        {"command": "sim --password hunter22"},
+        {"settings": '{"api_key": "hunter22"}'},
+        {"url": "https://a1b2c3d4e5f6a7b8c9d0@plant.test/x"},
         {"auth": ("me", "hunter22")},
         {"openai_key": "a1b2c3d4e5f6a7b8c9d0e1f2"},
         {"url": "postgres://me:hunter22@db/plant"},
@@ -48,7 +53,13 @@ def test_what_counts_as_a_credential(keywords):
 def test_what_does_not():
     plain = {"max_tokens": 5, "obs_key": "state", "pad_token": "<pad>", "has_password": True}
     plain |= {"passengers": "many", "token_file": "a.txt", "url": "https://plant.test:80/v1?a=b"}
+    plain |= {"token": "ETH", "mountain_pass": "stelvio", "auth": "none", "password_length": 4}
     assert redacted(plain) == plain
+
+
+def test_one_that_follows_its_name_in_a_list():
+    given = [["sim", "--api-key", "hunter22"], ["Authorization", "Token hunter22"]]
+    assert redacted(given) == [["sim", "--api-key", MARKER], ["Authorization", MARKER]]
 
 
 def test_a_run_holds_none_and_asks_for_it_again(tmp_path):
@@ -68,8 +79,9 @@ def test_a_run_holds_none_and_asks_for_it_again(tmp_path):
 
 def test_no_message_shows_one():
     assert KEY not in str(canter.check(Remote, env_kwargs=SECRET, steps=5))
-    with pytest.raises(canter.CanterError, match=f"{MARKER} is not accepted"):
+    with pytest.raises(canter.CanterError, match=f"{MARKER} is not accepted") as failure:
         canter.check(Remote, env_kwargs=SECRET | {"api_key": "battery-staple"})
+    assert "battery-staple" not in str(failure.value.__cause__)
     with pytest.raises(canter.CanterError, match="cannot be varied"):
         canter.sweep("dqn", Remote, grid={"env_kwargs.api_key": ["a", "b"]})
 

@@ -1,6 +1,7 @@
 """A policy meets the task that it was trained on, and a change of task is never silent."""
 
 import json
+from argparse import Namespace
 from functools import partial
 
 import gymnasium as gym
@@ -16,6 +17,7 @@ from canter.cli.main import app
 from canter.core.fingerprints import fingerprint
 from canter.core.names import is_named
 from canter.envs.source import Source
+from canter.testing.crew import Crew
 from canter.testing.tasks import Task
 
 EVALUATING = {"eval_every": 32, "eval_episodes": 1, "steps": 64}
@@ -63,6 +65,14 @@ def test_its_own_environment_gets_the_stored_keywords_and_limit(trained):
 )
 def test_an_environment_is_known_under_any_of_its_names(name, stored, same):
     assert is_named(name, stored) == same
+
+
+def test_another_partial_keeps_its_own_keywords():
+    own, other = partial(Scaled, verbose=True), partial(Scaled, scale=5)
+    policy = train_small("dqn", own, env_kwargs={"scale": 100}).policy
+    assert canter.evaluate(policy, partial(Scaled, verbose=True)).returns[0] == 500
+    with pytest.warns(UserWarning, match="does not get the stored env_kwargs"):
+        assert canter.evaluate(policy, other).returns[0] == 25
 
 
 def test_a_keyword_that_json_cannot_hold_is_asked_for_and_the_others_are_kept(tmp_path):
@@ -124,13 +134,15 @@ class MisnamedInfo(Task):
             lambda: wrappers.vector.NormalizeObservation(gym.vector.SyncVectorEnv([Task])),
             "NormalizeObservation .* not saved",
         ),
+        (lambda: gym.vector.SyncVectorEnv([MisnamedInfo]), "'legal_actions'"),
+        (partial(Crew, (MisnamedInfo, MisnamedInfo)), "'legal_actions'"),
         (Misnamed, r"valid_action_mask\(\), which Canter does not call"),
         (MisnamedInfo, "'legal_actions', which Canter does not obey"),
     ],
 )
 def test_what_canter_will_not_keep_or_obey_is_named_before_training(env, named):
     with pytest.warns(UserWarning, match=named):
-        train_small("dqn", env, steps=32, n_envs=1)
+        train_small("vdn" if isinstance(env, partial) else "dqn", env, steps=32, n_envs=1)
 
 
 @pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
@@ -164,6 +176,8 @@ def test_fingerprints_tell_apart_what_differs_and_ignore_what_use_changes():
 
     alike = making(1), making(2), lambda: Scaled(3), lambda: Scaled(4), partial(Scaled, 5)
     alike += partial(Scaled, 6), Scaled(7), Scaled(8), making(np.ones(9)), making(np.zeros(9))
+    alike += tuple(making(Namespace(scale=scale)) for scale in (1, 2))
+    alike += tuple(wrappers.RecordEpisodeStatistics(gym.make("Pendulum-v1", g=g)) for g in (2, 9))
     assert len(set(map(fingerprint, alike))) == len(alike)
     (used := Scaled(7)).reset()
     assert [fingerprint(used), fingerprint(making(1))] == [*map(fingerprint, (alike[6], alike[0]))]

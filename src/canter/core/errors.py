@@ -64,6 +64,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def summary(error: BaseException) -> str:
     """One line on an exception from a user's code, with the place that raised it."""
+    error.args = tuple(
+        scrubbed(x) if isinstance(x, str) else x for x in error.args
+    )  # it is chained
     text = scrubbed(f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}")
     frames = traceback.extract_tb(error.__traceback__)
     return f"{text} ({frames[-1].filename}, line {frames[-1].lineno})" if frames else text

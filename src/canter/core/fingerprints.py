@@ -2,39 +2,41 @@
 
 import hashlib
 import inspect
+from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from canter.core.credentials import MARKER, is_credential
 
-DEPTH = 8  # of the values within values that count
+DEPTH = 40  # of the values within values that count
 LENGTH = 12
+_SETTINGS = str, int, float, Mapping, Namespace, SimpleNamespace
 
 
 def fingerprint(value: Any) -> str:
     digest = hashlib.sha256()
-    for part in _parts(value, DEPTH):
+    for part in _parts(value, ()):
         digest.update(part if isinstance(part, bytes) else f"{part!r};".encode())
     return digest.hexdigest()[:LENGTH]
 
 
-def _parts(value: Any, depth: int) -> Iterator[Any]:
+def _parts(value: Any, within: tuple[int, ...]) -> Iterator[Any]:
     if isinstance(value, str | bytes | int | float | complex | range | PurePath | None):
         yield value
     elif isinstance(value, type | ModuleType):
         yield value.__name__
     elif hasattr(value, "__array__") and (array := _as_array(value)) is not None:
         yield from (array.shape, array.dtype.str, array.tobytes())
-    elif depth:
+    elif len(within) < DEPTH and id(value) not in within:
         yield type(value).__name__
         for inner in _contents(value):
-            yield from _parts(inner, depth - 1)
+            yield from _parts(inner, (*within, id(value)))
 
 
 def _as_array(value: Any) -> np.ndarray | None:
@@ -52,6 +54,8 @@ def _contents(value: Any) -> Any:
         return value
     if isinstance(value, set | frozenset):
         return sorted(map(fingerprint, value))
+    if isinstance(value, Namespace | SimpleNamespace):
+        return (vars(value),)
     if isinstance(value, partial):
         return value.func, value.args, value.keywords
     if isinstance(value, MethodType):
@@ -68,7 +72,7 @@ def _of_function(function: FunctionType) -> tuple:
     name, code = function.__qualname__, function.__code__
     read = {key: function.__globals__[key] for key in code.co_names if key in function.__globals__}
     if "<" not in name:
-        settings = {k: x for k, x in read.items() if isinstance(x, str | int | float)}
+        settings = {k: x for k, x in read.items() if isinstance(x, _SETTINGS)}
         return name, settings, function.__defaults__
     for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not assigned yet

@@ -7,15 +7,16 @@ import numpy as np
 from canter.core.arrays import arrays_in, map_arrays
 from canter.core.errors import DataError
 from canter.data import timeline
-from canter.data.times import as_seconds
+from canter.data.times import WAY_OUT, as_seconds
 
 
 def arrange(arrays: dict[str, Any], notes: list[str]) -> None:
     """Replace `episode`, `step` and `time` by the flags `breaks` and `gaps`, and sort the rest."""
     rows = len(arrays["rewards"])
     episode, step = (_numbers(role, arrays.pop(role, None), rows) for role in ("episode", "step"))
-    if (time := arrays.pop("time", None)) is not None and step is None:
-        _arrange_by_time(arrays, episode, _numbers("time", as_seconds(time), rows), notes)
+    time = arrays.pop("time", None)
+    if time is not None and step is None and (time := as_seconds(time, notes)) is not None:
+        _arrange_by_time(arrays, episode, _numbers("time", time, rows), notes)
         return
     if episode is None:
         if step is None:
@@ -39,7 +40,7 @@ def arrange(arrays: dict[str, Any], notes: list[str]) -> None:
 def _arrange_by_time(arrays: dict[str, Any], episode: Any, time: Any, notes: list[str]) -> None:
     closing = arrays.get("closing", np.zeros(len(time), bool))
     if (missing := np.isnan(time) & ~closing).any():
-        raise DataError(f"row {np.argmax(missing) + 1:,} has no time.")
+        raise DataError(f"row {np.argmax(missing) + 1:,} has no time. {WAY_OUT}")
     ends = np.zeros(len(time), bool)
     for flags in (arrays.get(role, ()) for role in ("terminated", "truncated", "done")):
         ends |= np.ravel(flags) != 0 if np.size(flags) == len(time) else False

@@ -34,6 +34,9 @@ REQUIRED = "observations", "actions", "rewards"
 VECTORS = "observations", "next_observations", "actions", "masks", "next_masks"
 MOST_SHOWN = 12
 _NO_PART = re.compile(r"_(next|prime|tp1|mask|(log)?prob(s|ability|abilities)?|logp)(_|$)")
+_A_TIME = re.compile(
+    r"^(?!next_)(.*_)?(timestamp|datetime)(_|$)|^(time|date|ts)_(utc|local|[mun]?s)$"
+)
 _NEAR_MISS = re.compile(r"(obs|state|action|next|env|worker|trunc|termin|done|timeout)(?!.*prob)")
 
 Columns = Mapping[str, Any] | None
@@ -46,14 +49,14 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 
-def _stems(role: str) -> list[str]:
+def stems(role: str) -> list[str]:
     usual = USUAL_NAMES[role]
     return list(dict.fromkeys([role, *usual, *(f"{name}s" for name in usual if len(name) > 1)]))
 
 
 def role_of(name: str, owner: str) -> str:
     for role in USUAL_NAMES:
-        if plain(str(name)) in _stems(role):
+        if plain(str(name)) in stems(role):
             return role
     raise OptionError(f"{owner} has no {name!r}. {suggestion(str(name), USUAL_NAMES)}")
 
@@ -136,10 +139,10 @@ def _named(wanted: Any, free: dict[str, str]) -> list[str]:
 
 def _usual(role: str, free: dict[str, str], in_table: bool) -> list[str]:
     for short in (False, True):  # a single letter counts only if nothing else does
-        stems = [stem for stem in _stems(role) if (len(stem) == 1) == short]
-        options = [[name] for name, simple in free.items() if simple in stems]
+        usual = [stem for stem in stems(role) if (len(stem) == 1) == short]
+        options = [[name] for name, simple in free.items() if simple in usual]
         if in_table and role in VECTORS:
-            options += filter(None, (_numbered(stem, free) for stem in stems))
+            options += filter(None, (_numbered(stem, free) for stem in usual))
         if len(options) > 1:
             raise DataError(
                 f"its {role} could be {options[0][0]!r} or {options[1][0]!r}. Say which with "
@@ -155,12 +158,13 @@ def _times(free: dict[str, str]) -> list[str]:
     by_plain = {simple: name for name, simple in free.items()}
     if {"date", "time"} <= by_plain.keys():
         return [by_plain["date"], by_plain["time"]]
-    return [by_plain[stem] for stem in USUAL_NAMES["time"] if stem in by_plain][:1]
+    usual = [by_plain[stem] for stem in USUAL_NAMES["time"] if stem in by_plain]
+    return (usual or [name for simple, name in by_plain.items() if _A_TIME.search(simple)])[:1]
 
 
 def _by_prefix(role: str, free: dict[str, str]) -> list[str]:
     """Such as `obs_x` and `obs_speed`."""
-    prefixes = tuple(f"{stem}_" for stem in _stems(role) if len(stem) > 1)
+    prefixes = tuple(f"{stem}_" for stem in stems(role) if len(stem) > 1)
     alike = (name for name, simple in free.items() if simple.startswith(prefixes))
     return [name for name in alike if not _NO_PART.search(free[name])]
 

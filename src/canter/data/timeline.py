@@ -26,6 +26,8 @@ def order(
     rows = _grouped(np.arange(len(time)), which)
     same = np.diff(which[rows]) == 0
     spans, dated = np.diff(time[rows])[same], np.nanmin(time) > FIRST_DATE
+    if not spans.any():  # as with one date for each episode, which leaves its own order open
+        spans, dated = np.minimum(np.diff(time[rows]), 0) * (np.diff(time[rows]) <= 0).all(), False
     falling = (spans < 0).sum() / max(np.count_nonzero(spans), 1)
     by_time = _grouped(np.argsort(time, kind="stable"), which)
     if MOST_RESTARTS < falling < 1 - MOST_RESTARTS:
@@ -34,8 +36,9 @@ def order(
         notes.append("Its times are in no order, and are no dates. Assumed: the rows are in order.")
         return rows
     if falling > MOST_RESTARTS:
+        edges = ~same | (np.diff(time[rows]) > 0)
         lasts, firsts = (
-            ends[rows][edge].sum() for edge in (np.append(~same, True), np.append(True, ~same))
+            ends[rows][x].sum() for x in (np.append(edges, True), np.append(True, edges))
         )
         if not dated and lasts > firsts:
             return rows
@@ -61,11 +64,15 @@ def gaps(time: np.ndarray, within: np.ndarray) -> np.ndarray:
     return backwards | (within & (spans > LONGEST_SPAN * usual) if usual else False)
 
 
+def steadiness(spans: np.ndarray) -> float:
+    """The share of the spans that are about the usual one."""
+    usual = np.median(spans) if len(spans) else 0
+    return float((np.abs(spans - usual) <= usual / 2).mean()) if usual > 0 else 0.0
+
+
 def _usual_span(spans: np.ndarray) -> float | None:
     """None unless steps come at a steady rate. Only then can a long wait mean missing rows."""
-    if not len(spans) or not (usual := float(np.median(spans))) > 0:
-        return None
-    return usual if (np.abs(spans - usual) <= usual / 2).mean() >= STEADY else None
+    return float(np.median(spans)) if steadiness(spans) >= STEADY else None
 
 
 def _grouped(rows: np.ndarray, episode: np.ndarray) -> np.ndarray:

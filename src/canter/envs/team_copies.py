@@ -17,7 +17,7 @@ from canter.core.spec import Spec
 from canter.core.team import TeamSpec
 from canter.envs.actions import unbatch
 from canter.envs.copies import Copies, LocalPool, as_number
-from canter.envs.masks import find_mask
+from canter.envs.masks import find_mask, warn_if_misnamed
 from canter.envs.pool import Outcome
 from canter.envs.team_frames import TeamFrames
 
@@ -78,6 +78,9 @@ class TeamCopies(LocalPool):
                 raise EnvError(f"reset shows nothing to any of possible_agents, {self._agents}.")
         except Exception as error:
             raise self._blame(copy, "reset", error) from error
+        for index, own in shown.items() if seed and self._spec.branches else ():
+            if find_mask(own, infos.get(index)) is None:
+                warn_if_misnamed(own, infos.get(index))
 
     def _step(
         self, copy: int, moves: dict, rewards: np.ndarray, costs: np.ndarray, cut: np.ndarray

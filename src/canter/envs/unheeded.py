@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gymnasium import spaces
+from gymnasium.vector import AsyncVectorEnv
 
 from canter.envs.copies import mask_method
 from canter.envs.jax_env import JaxEnv
@@ -24,6 +25,9 @@ def unheeded(env: Any) -> Iterator[str]:
     for layer in layers:
         for name in _STATISTICS.keys() & getattr(layer, "__dict__", {}).keys():
             yield f"{type(layer).__name__} {_STATISTICS[name]}"
+    if isinstance(layers[-1], AsyncVectorEnv):
+        held = (name for name in _STATISTICS if any(layers[-1].call("has_wrapper_attr", name)))
+        yield from (f"A wrapper of the copies {_STATISTICS[name]}" for name in held)
     space = getattr(env, "observation_space", None)
     is_shown = isinstance(space, spaces.Dict) and KEY in space.spaces
     if is_shown or mask_method(layers[-1]) or mask_method(env) or isinstance(env, JaxEnv):

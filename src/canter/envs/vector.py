@@ -13,7 +13,7 @@ from canter.core.experience import Obs
 from canter.core.spec import Spec
 from canter.envs.copies import as_number
 from canter.envs.frames import Frames
-from canter.envs.masks import KEY, find_mask
+from canter.envs.masks import KEY, find_mask, warn_if_misnamed
 from canter.envs.pool import Outcome, Pool
 
 
@@ -25,7 +25,7 @@ class VectorPool(Pool):
 
     def __init__(self, env: VectorEnv, spec: Spec, *, owned: bool):
         self.size = env.num_envs
-        self._env, self._owned = env, owned
+        self._env, self._owned, self._has_choices = env, owned, bool(spec.branches)
         # Vector environments made from one class can share one metadata dict, so it comes second.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
@@ -39,6 +39,8 @@ class VectorPool(Pool):
         obs, info = self._call("reset", seed=seed)
         self._alive = self._everyone
         self._show(obs, info, self._everyone, ended=~self._everyone)
+        if not self._frames.masked and self._has_choices:
+            warn_if_misnamed(obs, info)
         return self._current()
 
     def step(self, actions: Tree, playing: np.ndarray | None = None) -> Outcome:

@@ -95,7 +95,13 @@ class Call:
             algo,
             settings,
             Origin.of(
-                algo, env, self.env_kwargs, self.bounds, preprocess, settings.max_episode_steps
+                algo,
+                env,
+                self.env_kwargs,
+                self.bounds,
+                preprocess,
+                settings.max_episode_steps,
+                digests.get("env"),
             ),
             eval_env=None if eval_env is None else name_of(eval_env),
             data=launch.name_of_data(self.data),

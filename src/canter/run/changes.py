@@ -19,7 +19,9 @@ def task_changes(before: "Config", after: "Config") -> Iterator[Change]:
             yield {"name": name, "before": old[name], "after": new[name]}
         elif all(digests) and digests[0] != digests[1]:
             yield {"name": name, "before": old[name], "after": "another of that name"}
-    if not isinstance(old["env_kwargs"], str):
+    if isinstance(old["env_kwargs"], str):  # format 1 may have stored none of them
+        yield {"name": "env_kwargs", "before": "not stored", "after": new["env_kwargs"]}
+    else:
         old, new = (
             {f"env_kwargs.{k}": v for k, v in (x["env_kwargs"] or {}).items()} for x in (old, new)
         )

@@ -119,7 +119,7 @@ class Config:
         return {
             "format": FORMAT,
             "versions": {"python": python_version()} | {name: version(name) for name in libraries},
-            **self.origin.to_json(),
+            **{name: x for name, x in self.origin.to_json().items() if name != "env_digest"},
             **{name: getattr(self, name) for name in _NAMES},
             "data_kwargs": storable(self.data_kwargs),
             "digests": self.digests,

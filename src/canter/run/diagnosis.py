@@ -67,7 +67,14 @@ def _no_better_than_random(config: Config, rows: list[Row]) -> str | None:
         return None
     is_worse = score < baseline - CLEAR_LEAD * error
     tries = ["more steps", _lower_rate(config)]
-    advice = _advice(config, *tries[:: -1 if is_worse else 1])
+    # One step of white noise may do too little to a slow plant for a critic to see its effect.
+    is_white = config.get("noise_correlation", 0) is None and "tau" in config
+    lasting = (
+        "noise_correlation=0.9 with return_steps=5"
+        if is_white and "return_steps" in config
+        else None
+    )
+    advice = _advice(config, *tries[:: -1 if is_worse else 1], lasting)
     verdict = "worse than" if is_worse else "no better than"
     return f"The policy earns {score:.4g}: {verdict} {against}. {advice}"
 

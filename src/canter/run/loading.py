@@ -45,6 +45,10 @@ def load(
     with reading(file, KIND):
         origin, spec = Origin.from_json(header), spec_from_json(header["spec"])
         options = dict(header["options"])
+    if header["format"] == 1 and as_path(path).is_dir() and (file.parent / CONFIG).exists():
+        origin = origin._replace(
+            max_episode_steps=read_config(file.parent).get("max_episode_steps")
+        )
     algorithm = origin.algorithm(algo, trust)
     if encoder := encoder_again(options, encoder, algo, trust):
         options["encoder"] = encoder

@@ -58,7 +58,8 @@ class Loop:
         self._save_at = self._report_at = time.monotonic() + SECONDS_BETWEEN_SAVES
         self._best = -np.inf
         if path is not None and (path / folder.BEST).exists():
-            self._best = read_header(path / folder.BEST, policy.KIND)["score"]
+            score = read_header(path / folder.BEST, policy.KIND)["score"]
+            self._best = self._best if score is None else score  # a user may have saved it
         self._outline = Outline(log.rows(), config.algo.cost_limit)
         self.row_is_due = False  # a stop cut the evaluation for it short
         self.run = Run(config.to_json(), path, self._policy, lambda: list(log.rows()))

@@ -1,11 +1,13 @@
 """The names of what a run was given, as a run folder or a policy stores them."""
 
 import inspect
+import warnings
 from typing import Any, NamedTuple, Self
 
 from canter.algos.registry import REGISTRY, find
 from canter.core.agent import Algorithm
 from canter.core.errors import OptionError, StorageError
+from canter.core.fingerprints import fingerprint
 from canter.core.keywords import merged, storable
 from canter.core.names import import_attribute, is_named, name_of, take_again
 
@@ -19,6 +21,7 @@ class Origin(NamedTuple):
     bounds: str | None
     preprocess: str | None = None
     max_episode_steps: int | None = None
+    env_digest: str | None = None
 
     @classmethod
     def of(
@@ -28,7 +31,8 @@ class Origin(NamedTuple):
         env_kwargs: dict[str, Any] | None,
         bounds: Any,
         preprocess: str | None,
-        max_episode_steps: int | None,
+        max_episode_steps: int | None = None,
+        env_digest: str | None = None,
     ) -> Self:
         built_in = REGISTRY.get(algo.about.name) is type(algo)
         return cls(
@@ -38,6 +42,7 @@ class Origin(NamedTuple):
             None if bounds is None else name_of(bounds),
             preprocess,
             max_episode_steps,
+            env_digest,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -60,14 +65,32 @@ class Origin(NamedTuple):
 
     def keywords_for(self, env: Any, given: Any) -> Any:
         """The stored keywords go with the stored environment, under those that are `given`."""
-        if env is None or not is_named(env, self.env):
-            return given
-        if str(self.env).startswith("<") and not _takes(env, self.env_kwargs):  # another lambda
-            return given
-        return merged("env_kwargs", self.env_kwargs, given)
+        if self._is_own(env):
+            return merged("env_kwargs", self.env_kwargs, given)
+        if (
+            self.env_kwargs
+            and given is None
+            and is_named(env, self.env)
+            and _takes(env, self.env_kwargs)
+        ):
+            warnings.warn(
+                f"This {name_of(env)} is not the one of the training, or reads other values, so it "
+                "does not get the stored env_kwargs. If it should, pass them.",
+                stacklevel=2,
+            )
+        return given
 
     def episode_steps_for(self, env: Any, given: Any) -> Any:
-        return self.max_episode_steps if given is None and is_named(env, self.env) else given
+        return self.max_episode_steps if given is None and self._is_own(env) else given
+
+    def _is_own(self, env: Any) -> bool:
+        """Lambdas, partials and instances share their names."""
+        if env is None or not is_named(env, self.env):
+            return False
+        if not name_of(env).startswith("<") or isinstance(env, type):
+            return True
+        fits = not self.env_kwargs or _takes(env, self.env_kwargs)
+        return fits and self.env_digest in (None, fingerprint(env))
 
 
 def _takes(make: Any, keywords: Any) -> bool:

@@ -1,7 +1,8 @@
 """`resume`."""
 
 import time
-from contextlib import ExitStack
+import warnings
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -94,9 +95,9 @@ def resume(
         digests |= launch.digests_of(code, None, None)
         source = None if env is None else stack.enter_context(Source(env, env_kwargs, preprocess))
         settings = settings.settled(config.algo, source, eval_env is not None)
+        if notes and stored["format"] == 1 and not isinstance(data, Dataset | None):
+            data_kwargs = _as_first_read(data, data_kwargs, notes.data_digest)
         dataset = launch.open_data(data, data_kwargs)
-        if notes and dataset and stored["format"] == 1:
-            dataset, data_kwargs = _as_first_read(dataset, data, data_kwargs, notes.data_digest)
         stack.enter_context(
             global_generators(derived_seed(settings.seed, Stream.ENVIRONMENT, done))
         )
@@ -121,6 +122,7 @@ def resume(
                     bounds,
                     origin.preprocess,
                     settings.max_episode_steps,
+                    digests.get("env"),
                 ),
                 eval_env=config.eval_env if eval_env is None else name_of(eval_env),
                 data=launch.name_of_data(data),
@@ -129,6 +131,9 @@ def resume(
             ),
         )
         changes = [{"step": done, **change} for change in task_changes(before, config)]
+        if stored["format"] == 1 and config.origin.keywords_for(eval_env, None):
+            had = {"before": "without env_kwargs", "after": "with them"}
+            changes.append({"step": done, "name": "eval_env", **had})
         config = replace(config, changes=config.changes + changes)
         evaluator = launch.make_evaluator(stack, assembly, source, eval_env, config)
         for change in changes:
@@ -182,13 +187,14 @@ def _data_again(config: Config, data: Any, data_kwargs: Any) -> tuple[Any, Any]:
     return data, merged("data_kwargs", stored, data_kwargs)
 
 
-def _as_first_read(dataset: Dataset, data: Any, data_kwargs: Any, digest: str | None) -> tuple:
-    """Format 1 took no column for the time."""
-    if dataset._digest() == digest or "time" not in dataset.columns or dataset is data:
-        return dataset, data_kwargs
+def _as_first_read(data: Any, data_kwargs: Any, digest: str | None) -> Any:
+    """The keywords that read a log as format 1 did, which took no column for the time."""
     columns = {**((data_kwargs or {}).get("columns") or {}), "time": None}
-    data_kwargs = (data_kwargs or {}) | {"columns": columns}
-    return launch.open_data(data, data_kwargs), data_kwargs
+    with suppress(DataError), warnings.catch_warnings(action="ignore"):
+        dataset = launch.open_data(data, data_kwargs)
+        if dataset is None or dataset._digest() == digest or "time" not in dataset.columns:
+            return data_kwargs
+    return (data_kwargs or {}) | {"columns": columns} if as_path(data).is_file() else data_kwargs
 
 
 def check_unchanged(assembly: Assembly, notes: checkpoint.Notes) -> None:

@@ -54,6 +54,13 @@ def carried_over(start: Policy, learner: Learner) -> dict[str, Any]:
             "bounds it starts with other actions.",
             stacklevel=3,
         )
+    orders = start._actor.spec.bounds_order, spec.bounds_order
+    if start._origin.bounds is not None and not np.array_equal(*orders):  # type: ignore[arg-type]
+        warnings.warn(
+            f"init took bounds in the order of {start._actor.spec.action_space}, and this run "
+            f"takes them in that of {spec.action_space}. Give them as dicts by name.",
+            stacklevel=3,
+        )
     if _has_other_horizon(start._actor.algo, algo) and _acts_by_values(start):
         raise OptionError(
             f"init acts by values that it learned with gamma={start._actor.algo.gamma:g}, and they "

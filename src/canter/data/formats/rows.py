@@ -38,7 +38,8 @@ def gather(
     pa.default_memory_pool().release_unused()
     if len(arrays["closing"]):
         if "time" in arrays:
-            arrays["time"] = np.append(seconds_of([*times]), np.nan)[arrays["time"]]
+            places, seconds = arrays.pop("time"), seconds_of([*times], found.notes)
+            arrays |= {} if seconds is None else {"time": np.append(seconds, np.nan)[places]}
         arrange(arrays, found.notes)
         _close(arrays)
         actions = arrays["actions"]

@@ -110,7 +110,10 @@ def check_keywords(shared: dict[str, Any], varied: Iterable[str]) -> None:
         raise OptionError("Here, give seeds (or --seeds) in place of seed.")
     for key in varied:
         if key.startswith(ENV_KEYWORD) and is_credential(key, "text"):
-            raise OptionError(f"{key} is a credential, which cannot be varied: it would be shown.")
+            raise OptionError(
+                f"{key} is a credential, which cannot be varied: it would be shown. "
+                "If it is none, rename it."
+            )
         if key == "algo":
             raise OptionError("algo is no option. A sweep takes a list of algorithms, as ppo,dqn.")
         if shared.get(key) is not None:

@@ -197,7 +197,7 @@ def _keep_best(
     """What cannot be imported by name is left out, and has to be passed again."""
     if path is None or best is None:
         return None
-    name = Origin.of(start.algo, None, None, None, None, None).algo
+    name = Origin.of(start.algo, None, None, None, None).algo
     keywords = essentials(
         {"algo": name} | given_options(algo, {})[1] | merged(shared, best.options)
     )
