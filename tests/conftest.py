@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import subprocess
 import sys
 from importlib.metadata import version
@@ -12,6 +13,9 @@ pytest.register_assert_rewrite("canter.testing.guarantees")
 
 # Tests, and the commands that they start, share a compilation cache apart from the user's own.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache" / "xdg")
+
+# A shell starts a background job with Ctrl-C ignored, and a run leaves it so.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import ONNX Runtime themselves
 

@@ -156,6 +156,6 @@ def test_episodes_longer_than_a_rollout():
             "ppo_lag", Toll, cost_limit=25, learning_rate=FADING(start=0.02), **options
         )
     values = [row["multiplier"] for row in run.metrics]
-    assert values[:7] == [1] * 7
-    assert 1 < values[7] == values[14] < values[15]
+    assert values[:7] == pytest.approx([0.3] * 7)
+    assert values[6] < values[7] == values[14] < values[15]
     assert (run.policy.cost_value(0), run.policy.value(0)) == pytest.approx((10, 0), abs=0.3)

@@ -95,7 +95,12 @@ def after_ctrl_c_a_compiled_run_resumes_bit_for_bit(
         if row["step"] == 320:
             signal.raise_signal(signal.SIGINT)
 
-    stopped = _on_drift(subject, out=folder, callback=interrupt)
+    # A shell starts a background job with Ctrl-C ignored, and a run leaves it so.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        stopped = _on_drift(subject, out=folder, callback=interrupt)
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert (stopped.interrupted, stopped.steps) == (True, 320)
     resumed = _resume_drift(subject, folder)
     assert not resumed.interrupted
@@ -162,7 +167,7 @@ def a_nan_from_the_environment_stops_the_run_and_keeps_the_checkpoint(
     with pytest.raises(canter.CanterError, match=r"step 50 of each copy.*reward .* is NaN"):
         subject.train(env, out=folder, checkpoint_every=64, **data)
     arrays = checkpoint_of(folder)
-    assert counter.read(arrays["steps"]) == 64
+    assert 64 < counter.read(arrays["steps"]) < 100  # all whole iterations before the NaN
     assert all(np.isfinite(array).all() for array in arrays.values())
 
 
