@@ -52,6 +52,7 @@ OTHERS = {
     "ddpg td3_vae crossq sqil_sac": (10_000, _CONTINUOUS),
     "mbsac stevesac dreamer": (6000, _CONTINUOUS),
     "pdqn": (10_000, ("sourcing", "promotions")),
+    "prompt_pg": (10_000, ("word-problems", "tickets")),
     "ppo_pid trpo_lag cpo focops": (ON_POLICY_STEPS, _COSTLY),
     "sac_lag td3_lag": (CONTINUOUS_STEPS, _COSTLY),
     _TEAMS: (50_000, ("chillers", "calls")),

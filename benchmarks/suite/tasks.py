@@ -1,4 +1,4 @@
-"""The suite, and how a policy is scored on it. Nothing here needs Canter, so peers use it too."""
+"""The suite, and how a policy is scored on it. Peers use it too, without Canter installed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ from suite.applied import (
     reservoir,
     sourcing,
     stockroom,
+    tickets,
     workshop,
 )
 
@@ -37,7 +38,7 @@ class Task:
     continuous: bool = False
     cost_limit: float | None = None
     multiple: int = 1  # of the usual steps, for every library alike
-    form: str | None = None  # "team" or "hybrid", which only some algorithms take
+    form: str | None = None  # "team", "hybrid" or "text", which only some algorithms take
 
     @property
     def kind(self) -> str:
@@ -90,6 +91,7 @@ TUNING = {
     "campaign": Task(
         "Bidding for clicks", campaign.Campaign, campaign.script, cost_limit=campaign.COST_LIMIT
     ),
+    "word-problems": Task("WordProblems-v0", "canter:WordProblems-v0", tickets.script, form="text"),
 }
 # No default may be chosen by a result on these. One that has served for that moves up.
 HELD_OUT = {
@@ -111,6 +113,7 @@ HELD_OUT = {
     "promotions": Task(
         "A channel and a discount", promotions.Promotions, promotions.script, form="hybrid"
     ),
+    "tickets": Task("Examples for routing tickets", tickets.tickets, tickets.script, form="text"),
     **_for_teams("chillers", "Three chillers share a load", chillers.Chillers, chillers.script),
     **_for_teams(
         "calls", "Staffing three call centres", call_centres.CallCentres, call_centres.script
