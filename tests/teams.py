@@ -1,7 +1,5 @@
 """A small PettingZoo environment with known answers. Workers import this, so it has no JAX."""
 
-from typing import ClassVar
-
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
@@ -13,7 +11,6 @@ class Staggered(ParallelEnv):
     `liberty` names a way in which home-made environments bend the rules.
     """
 
-    metadata: ClassVar = {}
     possible_agents = ("a", "b")
 
     def __init__(self, liberty=None):

@@ -109,7 +109,7 @@ def test_a_rare_reward_can_be_imagined_in_full_but_nothing_far_beyond_it():
 
 
 def test_a_path_may_be_one_step_long():
-    algo = MBSAC(net_arch=(), imagined_steps=1, ent_coef=0)
+    algo = MBSAC(net_arch=(), imagined_steps=1, ent_coef=0, imagined_weight=1)
     state, batch = with_model(algo, Exact(jnp.full(5, 2.0))), n_step(window([[0.0]]), 1)
     batch, q = batch._replace(obs=Obs(jnp.zeros((1, 1)))), jnp.zeros((2, 1))
     assert algo.critic_penalty(state, batch, KEY, state.model.critics, q)[0] == 2 * 0.5 * 2**2

@@ -14,6 +14,7 @@ from canter.run.diagnosis import TrainingWarning, diagnose
 from canter.testing.tasks import Bounded, Follow, Masked, Task, numpy_rule
 
 CONFIG = dict.fromkeys(["cost_limit", "data", "init", "bounds", "preprocess", "target_kl"]) | {
+    "algo": "ppo",
     "eval_episodes": 4,
     "gamma": 0.99,
     "learning_rate": {"kind": "linear", "start": 0.002, "end": 0},
@@ -44,6 +45,7 @@ def trained(*returns):
         (evaluated(20, 100, 60), {}, "fell to 60, from 100 at step 2.*learning_rate=0.0005.*kl"),
         (evaluated(20, 100, eval_saturation=0.97), {}, "97% of them lie at one limit"),
         (evaluated(20, 100, eval_value=900), {}, "expects .* 900, .* policy's is 50.*gamma=0.98"),
+        (trained(5, *[90] * 9) + evaluated(13), {}, "earns 13: no better than random"),
         (trained(0, 0, 0), {}, "No reward was ever seen.*noise_correlation=0.95"),
         (trained(-200, -200), {}, "Every episode earned -200"),
         (trained(*[10, 12, 9] * 4), {}, "no better than the random play that it began with"),
@@ -68,6 +70,7 @@ def test_each_sign_is_named_with_an_option_to_try(rows, options, said):
         ),
         (trained(0, 0, 0), {"data": "demonstrations"}),
         (trained(*range(20)), {}),
+        (trained(10, *[15] * 9) + evaluated(13), {}),  # too few episodes to show that lead
     ],
 )
 def test_a_healthy_run_says_nothing(rows, options):

@@ -89,7 +89,9 @@ def _state_space(env: Any) -> spaces.Space | None:
         env.state()
     except NotImplementedError:
         return None
-    except Exception:  # as is its right, before a reset
+    except Exception as error:  # as is its right, before a reset
+        if isinstance(error, AttributeError) and error.name == "metadata":
+            return None  # PettingZoo's own state() failed to word its NotImplementedError
         if isinstance(declared, spaces.Space):
             return declared
     if isinstance(declared, spaces.Space):

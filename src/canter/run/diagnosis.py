@@ -50,16 +50,21 @@ def _no_reward(config: Config, earned: float) -> str:
 def _no_better_than_random(config: Config, rows: list[Row]) -> str | None:
     limit = config["cost_limit"]
     compared = [row for row in rows if "random/return" in row]
-    trained = [row for row in rows if "train/return" in row]
+    trained = [row["train/return"] for row in rows if "train/return" in row]
+    is_from_random = len(trained) >= 2 * TRAINING_ROWS and not (config["init"] or config["data"])
+    latest = trained[-TRAINING_ROWS:]
+    has_risen = is_from_random and np.mean(latest) > trained[0] + CLEAR_LEAD * np.std(latest)
     if compared:
         random, last = compared[-1], [row for row in rows if "eval/return" in row][-1]
         score, baseline = last["eval/return"], random["random/return"]
         error, cost = random["random/standard_error"], random.get("random/cost", 0)
         against = f"random play, which earns {baseline:.4g}"
-    elif len(trained) >= 2 * TRAINING_ROWS and not (config["init"] or config["data"]):
-        latest = [row["train/return"] for row in trained[-TRAINING_ROWS:]]
-        score, baseline = float(np.mean(latest)), trained[0]["train/return"]
-        error, cost = float(np.std(latest)), trained[0].get("train/cost", 0)
+        # A few short episodes may be too noisy to show a lead that training's many have shown.
+        if has_risen and score > baseline and score + CLEAR_LEAD * error >= np.mean(latest):
+            return None
+    elif is_from_random:
+        score, baseline, error = float(np.mean(latest)), trained[0], float(np.std(latest))
+        cost = next(row for row in rows if "train/return" in row).get("train/cost", 0)
         against = f"the random play that it began with, which earned {baseline:.4g}"
     else:
         return None
@@ -144,5 +149,6 @@ def _lower_rate(config: Config) -> str | None:
 def _advice(config: Config, *options: str | None) -> str:
     """A normaliser that was switched off is the likeliest cause of any of the signs."""
     off = [f"{name}=True" for name in ("norm_obs", "norm_reward") if config.get(name) is False]
-    tries = [" with ".join(off)] if off and not config["preprocess"] else []
+    is_off_by_default = config["preprocess"] or config["algo"] == "prompt_pg"
+    tries = [" with ".join(off)] if off and not is_off_by_default else []
     return f"Try {', or '.join([*tries, *filter(None, options)])}."

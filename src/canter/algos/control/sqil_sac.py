@@ -26,6 +26,8 @@ class SQILSAC(Imitator, OffPolicy, SoftActorCritic):
         "sqil_sac", "control", "Reddy, Dragan and Levine 2020", ("continuous",), needs=("data",)
     )
 
+    gamma: Share = 0.9
+    """Discount factor. With a long horizon, the policy seeks out the data's rarest states."""
     ent_coef_init: Positive = 0.1
     demo_ratio: Share = 0.5
     """The share of each batch that comes from the demonstrations."""

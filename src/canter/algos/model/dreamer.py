@@ -4,7 +4,7 @@ the critic learn only from what a world model (`world.py`) imagines.
 The default sizes are far below the paper's smallest, so that it trains on a CPU, and the learning
 rate is higher. To learn in few updates, the heads for rewards and values start from logits that
 lean to 0, not from zero weights, and the action weighs as much as the code in the sequence model.
-The actor waits until the world model has had `pretrain_steps`.
+The actor waits until the world model has had `pretrain_steps`, and pays an `output_penalty`.
 The encoder of images is Canter's usual one. Action masks are predicted along with the observations.
 When it does not explore, it takes the likeliest code and action.
 """
@@ -131,6 +131,8 @@ class Dreamer(OffPolicy):
     """Through the dynamics is less noisy, but biased for choices. None does so without any."""
     ent_coef: NonNegative = 3e-4
     """Weight of the entropy bonus."""
+    output_penalty: NonNegative = 1e-3
+    """Weight of a continuous mean's square before its tanh, lest that saturate for good."""
     tau: Share = 0.02
     """How far the critic's slow copy, which regularises it, moves at each update."""
 
@@ -234,7 +236,9 @@ class Dreamer(OffPolicy):
                 (returns - value) / jnp.maximum(spread, 1),
             )
             gain = gain if through_dynamics else stop(gain) * policy.log_prob(dream.action)
-            loss = -(weight * (gain + self.ent_coef * policy.entropy())).mean()
+            unsquashed = model.latent_actor(*belief)[..., : model.layout.size]
+            bonus = self.ent_coef * policy.entropy() - self.output_penalty * (unsquashed**2).sum(-1)
+            loss = -(weight * (gain + bonus)).mean()
             return loss, (belief, returns, weight, spread, policy.entropy().mean())
 
         state, policy_loss, kept = state.descend(actor_loss, rate, "latent_actor", **BEHAVIOUR_STEP)

@@ -2,7 +2,7 @@
 reinforcement learning". The actor climbs the return of imagined paths, through the model.
 
 The model is a feed-forward ensemble, where the paper has one recurrent network, and the return is a
-λ-return (Hafner et al. 2020). The critics learn from the imagined steps as well as the real ones.
+λ-return (Hafner et al. 2020). With `imagined_weight` the critics also learn from imagined steps.
 """
 
 from typing import Any, ClassVar, final
@@ -26,8 +26,8 @@ class MBSAC(EnsembleSac):
 
     gae_lambda: Share = 0.8
     """From trusting the critics after one imagined step (0) to after the last (1)."""
-    imagined_weight: NonNegative = 1.0
-    """Weight of the critics' error on imagined steps, beside 1 on real ones."""
+    imagined_weight: NonNegative | None = None
+    """Weight of the critics' error on imagined steps, if any. With it, values may run away."""
 
     def path_from(self, state: Training, obs: Obs, action: Array, key: PRNGKeyArray) -> Path:
         """One for each row, with the leading axes `(time, batch)`. The members share the rows."""
@@ -51,6 +51,8 @@ class MBSAC(EnsembleSac):
         self, state: Training, batch: Transition, key: PRNGKeyArray, critics: Critics, q: Array
     ) -> tuple[Any, Metrics]:
         """Each imagined step is discounted, also by the chance that the episode ends before it."""
+        if self.imagined_weight is None:
+            return 0.0, {}
         path = self.path_from(state, batch.obs, batch.action, key)
         estimates = q[:, None]
         if self.imagined_steps > 1:

@@ -41,6 +41,8 @@ class NGU(RecurrentQ):
     about: ClassVar = About("ngu", "recurrent", "Badia et al. 2020", DISCRETE)
     model_options: ClassVar = (*RecurrentQ.model_options, "n_policies")
 
+    target_update_interval: Size = 1000
+    """Environment steps between updates of the target network. Cut traces lean on it heavily."""
     n_policies: Annotated[Size, Field(ge=2)] = 4
     """The paper's N: policies, from seeking only reward to most seeking novelty."""
     novelty_weight: NonNegativeReward = Normalized(0.01)

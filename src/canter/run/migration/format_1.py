@@ -39,7 +39,7 @@ def upgraded_options(algo: str, options: dict[str, Any], known: Container[str]) 
     """From all of an algorithm's options in format 1. `known` are those that it has today."""
     added: dict[str, Any] = {"images": "pixels"}
     added |= {"layer_norm": False, "gap_temperature": 1.0} if algo in REGISTRY else {}
-    if algo in ("td3", "d4pg", "td3_lag", "td3_bc", "td3_vae"):
+    if algo in ("td3", "d4pg", "td3_lag", "td3_bc", "td3_vae", "dreamer"):
         added["output_penalty"] = 0.0
     options = {name: value for name, value in added.items() if name in known} | options
     if algo in ("c51", "rainbow", "d4pg") and (gamma := options.get("gamma", 0.99)) != 1:
