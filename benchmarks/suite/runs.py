@@ -58,8 +58,8 @@ OTHERS = {
     _TEAMS: (50_000, ("chillers", "calls")),
     "maddpg atoc": (20_000, ("chillers-smooth", "calls-smooth")),
     "discrete_cql": (3000, _DISCRETE),
-    "bc vae_bc td3_bc iql crr bcq": (3000, _CONTINUOUS),
-    "ibc cql edac dt pd": (1000, _CONTINUOUS),
+    "bc vae_bc td3_bc iql crr bcq edac": (3000, _CONTINUOUS),
+    "ibc cql dt pd": (1000, _CONTINUOUS),
     "bc_safe bcq_lag c_crr coptidice": (5000, _COSTLY),
 }
 

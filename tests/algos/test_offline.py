@@ -160,6 +160,16 @@ def test_the_penalty_of_edac_on_linear_critics(slopes, cosines):
     assert penalty == pytest.approx(cosines, abs=1e-5)
 
 
+def test_with_one_action_dimension_a_flat_critic_gets_no_push_from_edac():
+    algo = EDAC(net_arch=(), n_critics=2)
+    state = zeroed(algo, Spec(spaces.Discrete(1), spaces.Box(-1, 1, (1,))))
+    pairs = zip(state.model.critics, ([1e-7], [1.0]), strict=True)
+    critics = tuple(linear(critic, slopes=slopes) for critic, slopes in pairs)
+    batch = n_step(window(jnp.zeros((4, 1))), 0.9)
+    grads = jax.grad(lambda c: algo.critic_penalty(state, batch, KEY, c, None)[0])(critics)
+    assert not any(leaf.any() for leaf in jax.tree.leaves(grads))
+
+
 @slow
 def test_edac_drives_the_slopes_apart_where_sac_n_lets_them_agree():
     actions = np.random.default_rng(0).uniform(-0.2, 0.2, (500, 2))

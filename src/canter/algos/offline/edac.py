@@ -1,8 +1,8 @@
 """EDAC: An et al. 2021, "Uncertainty-Based Offline Reinforcement Learning with Diversified
 Q-Ensemble". SAC with the smallest of many critics, whose slopes in the action are driven apart.
 
-With one action dimension a slope has only a sign, so the penalty has no gradient. What is left is
-the paper's SAC-N.
+With one action dimension a slope has only a sign, so the penalty is left out: its only gradients
+would be spikes where a slope crosses zero. What is left is the paper's SAC-N.
 """
 
 from typing import Annotated, Any, ClassVar, final
@@ -41,5 +41,5 @@ class EDAC(Offline, SoftActorCritic):
 
         similarity = mean_cosines(jnp.stack([slope(critic) for critic in critics])).mean()
         # Halved as the squared error is, so that η means what it does in the paper.
-        penalty = 0.5 * self.diversity_weight * similarity
+        penalty = 0.5 * self.diversity_weight * similarity if batch.action.shape[-1] > 1 else 0.0
         return penalty, {"critic/cosine": similarity / len(critics)}
