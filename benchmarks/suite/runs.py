@@ -42,11 +42,11 @@ COMPARED = "ppo", "dqn", "sac", "td3"
 
 _DISCRETE, _CONTINUOUS = ("cartpole", "pallets"), ("pendulum", "stockroom")
 _COSTLY = "heat-pump", "reservoir"
-_VALUE = "c51 qrdqn iqn fqf mdqn sql sqn bdq dqn_stdim dqfd"
+_VALUE = "c51 qrdqn iqn fqf mdqn sql sqn bdq dqn_stdim dqfd r2d2 r2d2_gtrxl r2d3 ngu"
 _TEAMS = "ippo mappo jrpo happo mat coma vdn qmix wqmix qtran collaq madqn"
 # Short runs, which only have to show that an algorithm learns.
 OTHERS = {
-    f"{_VALUE} r2d2 r2d2_gtrxl r2d3 ngu discrete_sac": (30_000, _DISCRETE),
+    f"{_VALUE} discrete_sac": (30_000, _DISCRETE),
     "a2c pg ppo_pg trpo ppg ppo_stdim gail": (100_000, _DISCRETE),
     "ppo_offpolicy ppg_offpolicy impala acer": (100_000, _DISCRETE),
     "ddpg td3_vae crossq sqil_sac": (10_000, _CONTINUOUS),
