@@ -27,7 +27,7 @@ class SQILSAC(Imitator, OffPolicy, SoftActorCritic):
     )
 
     gamma: Share = 0.9
-    """Discount factor. With a long horizon, the policy seeks out the data's rarest states."""
+    """Discount factor. At 0.99 the policy more often drifts from what it had learned."""
     ent_coef_init: Positive = 0.1
     demo_ratio: Share = 0.5
     """The share of each batch that comes from the demonstrations."""
