@@ -12,11 +12,17 @@ from suite.tasks import TASKS, play
 
 def score(algo: str, name: str, seed: int, steps: int, normalized: bool) -> dict[str, float]:
     torch.set_num_threads(1)
+    # These two and the fused Adam below save time, and change nothing but rounding.
+    torch.set_flush_denormal(True)
+    torch.distributions.Distribution.set_default_validate_args(False)
     task = TASKS[name]
     env = DummyVecEnv([task.make])
     if normalized:
         env = VecNormalize(env, norm_obs=env.observation_space.dtype.kind == "f")
     model = getattr(stable_baselines3, algo.upper())("MlpPolicy", env, seed=seed, device="cpu")
+    for part in model.policy.modules():
+        for group in getattr(getattr(part, "optimizer", None), "param_groups", ()):
+            group["fused"] = True
     model.learn(steps)
 
     def act(obs, info):
