@@ -47,7 +47,7 @@ def fitted(algo, spec, batch, updates):
 
     def step(state, number):
         clock = Clock(number, number)
-        state = algo.learn(state, batch, jax.random.fold_in(KEY, number), clock).state
+        state = algo.update(state, batch, jax.random.fold_in(KEY, number), clock).state
         return state._replace(target=state.model), None
 
     return jax.lax.scan(step, algo.init(algo.build(spec, KEY)), jnp.arange(updates))[0].model
@@ -67,7 +67,7 @@ def settled(algo, spec, batch, times=1000, **options):
     """An actor-critic of that class, and its model after learning from one batch."""
     options = {"net_arch": (32, 32), "learning_rate": SETTLING | {"decay": times}} | options
     algo = algo(**options)
-    return algo, repeated(algo.update, started(algo, spec), batch, times)[0].model
+    return algo, repeated(algo.learn, started(algo, spec), batch, times)[0].model
 
 
 def started(algo, spec):
@@ -84,3 +84,12 @@ def window(action, reward=0.0, cost=0.0, terminated=False, obs=0, next_obs=0):
     no = jnp.zeros_like(ends)
     steps = Step(Obs(obs), action, 1.0 * reward, 1.0 * cost, Obs(next_obs), ends, no, ends)
     return Window(steps, ~no, jnp.ones(action.shape[1]))
+
+
+def sequence(actions, rewards, places, terminated=False):
+    """One window of consecutive steps, which leads through `places`."""
+    places = jnp.asarray(places)
+    ends = jnp.zeros(len(rewards), bool).at[-1].set(terminated)
+    batch = window(actions, rewards, 0.0, ends, places[:-1], places[1:])
+    steps = jax.tree.map(lambda x: x.swapaxes(0, 1), batch.steps)
+    return Window(steps, batch.valid.T, jnp.ones(1))

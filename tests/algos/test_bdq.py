@@ -37,7 +37,7 @@ def test_each_branch_is_centred_on_the_value_and_all_share_one_target():
     model = tabular(algo, [[0] * 7, [10, 1, 2, 6, 0, 2, 99]], space)  # the 99 is padding
     q = algo.q_values(model, Obs(jnp.array([1])))[0]
     assert (q[0].tolist(), q[1, :2].tolist()) == ([8, 9, 13], [9, 11])
-    assert algo.fit(model, model, window([[0, 0]], next_obs=1), KEY).priorities == 2 * 12
+    assert algo.loss(model, model, window([[0, 0]], next_obs=1), KEY).priorities == 2 * 12
 
 
 def test_bins_reach_both_ends_of_a_continuous_action():
@@ -45,5 +45,5 @@ def test_bins_reach_both_ends_of_a_continuous_action():
     model = tabular(algo, [[0, 1, 0, 0, 0, 1, 0, 0, 0, 1]], spaces.Box(-1, 1, (3,)))
     action = algo.act(model, None, Obs(jnp.array([0])), KEY, START, explore=False).action
     assert action.tolist() == [[-1, 0, 1]]
-    errors = algo.fit(model, model, window(action, terminated=True), KEY).priorities
+    errors = algo.loss(model, model, window(action, terminated=True), KEY).priorities
     assert errors == pytest.approx(3 * 2 / 3)

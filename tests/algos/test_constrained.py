@@ -2,16 +2,20 @@
 
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from algos.batches import KEY, START, zeroed
+from algos.batches import KEY, START, linear, window, zeroed
 from gymnasium import spaces
 from helpers import those_of, train_small
 
 import canter
-from canter.algos import PPOPID, PPOLag
-from canter.core.experience import Totals
+from canter.algos import PPO, MAPPOLag, PPOLag
+from canter.algos.policy_gradient.ppo import compute_advantages
+from canter.algos.registry import find
+from canter.core.experience import Obs, Step, Totals
+from canter.core.team import TeamSpec
 from canter.testing.logs import play
 
 LIMIT = 4
@@ -60,7 +64,20 @@ def test_the_online_parents_break_the_limit(algo):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "algo", ["ppo_lag", "ppo_pid", "trpo_lag", "cpo", "focops", "sac_lag", "td3_lag"]
+    "algo",
+    [
+        "ppo_lag",
+        "ppo_pid",
+        "trpo_lag",
+        "trpo_pid",
+        "cpo",
+        "focops",
+        "sac_lag",
+        "sac_pid",
+        "td3_lag",
+        "td3_pid",
+        "ddpg_lag",
+    ],
 )
 def test_online_it_is_kept(algo):
     check_kept(*outcome(algo, Throttle, 80_000, cost_limit=LIMIT))
@@ -128,11 +145,18 @@ def test_the_multiplier_holds_without_episodes_and_never_falls_below_zero():
     assert multipliers(at_zero, [None, 0, 0]) == [1, 1, 1]
 
 
-def test_pid_answers_a_rise_at_once_and_lets_go_when_it_is_over():
-    pid = PPOPID(proportional_gain=1, derivative_gain=2, **PLAIN)
+@pytest.mark.parametrize("name", ["ppo_pid", "trpo_pid", "sac_pid", "td3_pid"])
+def test_pid_answers_a_rise_at_once_and_lets_go_when_it_is_over(name):
+    pid = find(name)(proportional_gain=1, derivative_gain=2, **PLAIN)
     # The slow average goes from 5 to 7, so the rise is 0.8 of the limit, and the excess 0.5.
     assert multipliers(pid, [5, 15, 5]) == pytest.approx([0, 0.5 + 0.05 + 2 * 0.8, 0])
-    assert multipliers(PPOLag(**PLAIN), [5, 15, 5]) == pytest.approx([0, 0.05, 0])
+
+
+@pytest.mark.parametrize(
+    "name", ["ppo_lag", "trpo_lag", "focops", "sac_lag", "td3_lag", "ddpg_lag"]
+)
+def test_dual_ascent_answers_a_rise_only_by_its_rate(name):
+    assert multipliers(find(name)(**PLAIN), [5, 15, 5]) == pytest.approx([0, 0.05, 0])
 
 
 class Toll(canter.JaxEnv):
@@ -159,3 +183,45 @@ def test_episodes_longer_than_a_rollout():
     assert values[:7] == pytest.approx([0.3] * 7)
     assert values[6] < values[7] == values[14] < values[15]
     assert (run.policy.cost_value(0), run.policy.value(0)) == pytest.approx((10, 0), abs=0.3)
+
+
+@pytest.mark.parametrize("name", ["ppo_lag", "ppo_pid", "trpo_lag", "trpo_pid", "focops"])
+def test_an_on_policy_advantage_is_lowered_by_that_of_the_cost(name):
+    algo = find(name)(**PLAIN | {"multiplier_init": 3})
+    state = zeroed(algo)
+    steps = window([[0.0]], reward=10, cost=2).steps._replace(extras=algo.begin(state.model))
+    batch = compute_advantages(algo, state.model, steps, state.multiplier)
+    assert (batch.advantage.item(), batch.cost_target.item()) == ((10 - 3 * 2) / (1 + 3), 2)
+
+
+def test_in_mappo_lag_every_agent_answers_for_the_teams_cost():
+    algo = MAPPOLag(**PLAIN | {"multiplier_init": 1, "value_norm": None})
+    state = zeroed(algo, TeamSpec.of(dict.fromkeys("ab", (spaces.Discrete(1), spaces.Discrete(2)))))
+    zeros, yes = jnp.zeros((1, 1, 2), int), jnp.ones((1, 1, 2), bool)
+    obs, cost = Obs(zeros, alive=yes), jnp.array([[[8.0, 0]]])
+    ending = yes, ~yes, yes[..., 0]
+    steps = Step(obs, zeros[..., None], 0 * cost, cost, obs, *ending, algo.begin(state.model))
+    assert algo.prepare(state, steps)[1].advantage.ravel().tolist() == [-4 / 2] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "objective"),
+    [("sac_lag", 4), ("sac_pid", 4), ("td3_lag", 1), ("td3_pid", 1), ("ddpg_lag", 1)],
+)
+def test_an_actor_critic_learns_the_cost_and_its_actor_pays_for_it(name, objective):
+    """The value is 10 and the cost 2, at a multiplier of 3."""
+    options = PLAIN | {"multiplier_init": 3, "learning_rate": 0, "gamma": 0.5}
+    algo = find(name)(**options | those_of(name, {"ent_coef": 0, "policy_delay": 1}))
+    model = zeroed(algo).model
+    critics = tuple(linear(critic, 10) for critic in model.critics)
+    model = model._replace(critics=critics, cost_critics=(linear(model.cost_critics[0], 2),))
+    metrics = jax.jit(algo.learn)(algo.init(model), window([[0.0]], cost=4), KEY, START).metrics
+    assert (metrics["loss/policy"], metrics["loss/cost_q"]) == (-objective, (4 + 1 - 2) ** 2 / 2)
+
+
+def test_ppo_lag_has_every_option_of_ppo_and_applies_them_to_its_cost_critic():
+    assert PPO.model_fields.keys() <= PPOLag.model_fields.keys()
+    algo = PPOLag(huber_delta=1, **PLAIN)
+    state = zeroed(algo)
+    steps = window([[0.0]], cost=5).steps._replace(extras=algo.begin(state.model))
+    assert algo.loss(state.model, algo.prepare(state, steps)[1], START)[1]["loss/cost_value"] == 9

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 import canter
 from canter.algos import D4PG, DDPG, SAC, TQC, CrossQ
-from canter.algos.control.sac import Next
+from canter.algos.actor_critic.sac import SampledAction
 from canter.core.experience import Obs
 from canter.core.spec import Spec
 from canter.maths.returns import n_step
@@ -23,7 +23,7 @@ COIN = window(ACTIONS[:, None], jnp.tile(jnp.array([-1, 1]), 64) - ACTIONS**2, t
 @pytest.mark.slow
 def test_d4pg_sees_both_sides_of_a_coin_where_ddpg_sees_their_mean():
     algo, model = settled(D4PG, LINE, COIN, n_atoms=9, v_min=-2, v_max=2)
-    action = algo.best_action(model, ONE)
+    action = algo.greedy_action(model, ONE)
     chances = jax.nn.softmax(model.critics[0](ONE.value, action)[0])
     assert action.item() == pytest.approx(0, abs=0.1)
     assert chances == pytest.approx([0, 0, 0.5, 0, 0, 0, 0.5, 0, 0], abs=0.04)
@@ -36,7 +36,7 @@ def test_d4pg_projects_the_discounted_distribution_of_its_target_critic():
     state = zeroed(algo)
     sure_of_two = (linear(state.model.critics[0], jnp.array([-30, -30, 0])),)
     state = state._replace(targets=state.targets | {"critics": sure_of_two})
-    update = algo.update(state, window([[0.0], [0.0]], terminated=[False, True]), KEY, START)
+    update = algo.learn(state, window([[0.0], [0.0]], terminated=[False, True]), KEY, START)
     # 0 + 0.5 × 2 lies midway between two atoms, and 0 on one. The critic is uniform.
     assert update.priorities == pytest.approx(np.log([3 / 2, 3]))
 
@@ -46,12 +46,17 @@ def test_tqc_drops_the_highest_of_the_pooled_quantiles(dropped, expected):
     algo = TQC(net_arch=(), gamma=0.5, n_quantiles=2, top_quantiles_to_drop_per_net=dropped)
     state = zeroed(algo)
     critics = tuple(map(linear, state.model.critics, jnp.array([[2.0, 9], [1, 0]])))
-    batch, then = n_step(window([[0.0]], reward=3), 0.5), Next(jnp.zeros((1, 1)), jnp.full(1, 4))
-    loss = algo.evaluate(state._replace(targets={"critics": critics}), batch, then, KEY, START)
+    batch, then = (
+        n_step(window([[0.0]], reward=3), 0.5),
+        SampledAction(jnp.zeros((1, 1)), jnp.full(1, 4)),
+    )
+    loss = algo.update_critics(
+        state._replace(targets={"critics": critics}), batch, then, KEY, START
+    )
     targets = 3 + 0.5 * (np.array(expected) + 4)
     # The estimates are 0, at the levels 1/4 and 3/4, and each error is beyond Huber's bend.
     assert loss.metrics["loss/q"] == pytest.approx(0.5 * (targets.mean() - 0.5))
-    assert algo.objective(state.with_parts(critics=critics), ONE, then.action, KEY) == 3
+    assert algo.actor_objective(state.with_parts(critics=critics), ONE, then.action, KEY) == 3
 
 
 def test_tqc_cannot_drop_every_quantile():
@@ -61,7 +66,7 @@ def test_tqc_cannot_drop_every_quantile():
 
 def test_crossq_has_no_targets_and_moves_its_actor_on_every_third_step():
     algo = CrossQ(net_arch=(4,))
-    states, update = [started(algo, LINE)], jax.jit(algo.update)
+    states, update = [started(algo, LINE)], jax.jit(algo.learn)
     for _ in range(6):
         states.append(update(states[-1], COIN, KEY, START).state)
     moves = np.diff([state.model.actor.output.bias[0] for state in states]) != 0
@@ -81,8 +86,8 @@ def test_crossq_normalises_steps_and_their_successors_as_one_batch():
     )
     batch = n_step(window([[0.0], [0.0]]), 0.5)
     batch = batch._replace(obs=Obs(jnp.full((2, 1), 2.0)), next_obs=Obs(jnp.full((2, 1), 6.0)))
-    then = Next(batch.action, jnp.zeros(2))
-    update = algo.evaluate(state.with_parts(critics=critics), batch, then, KEY, START)
+    then = SampledAction(batch.action, jnp.zeros(2))
+    update = algo.update_critics(state.with_parts(critics=critics), batch, then, KEY, START)
     # Together they are −1 and 1. Apart, both would be 0.
     assert update.priorities == pytest.approx([1.5, 1.5], abs=1e-3)
     norm = update.state.model.critics[0].norms[0]
@@ -98,3 +103,13 @@ def test_once_warm_renormalising_gives_the_running_score_and_the_batchs_gradient
     shifted = jax.grad(lambda shift: norm.on_batch(x + shift, True)[0].sum())
     assert shifted(0.0) == pytest.approx(0, abs=1e-5)
     assert norm.on_batch(x + 99, True)[0].mean() == pytest.approx(5)  # the correction is limited
+
+
+def test_no_gradient_flows_through_crossqs_target():
+    """With a discount of 1 the bias would cancel out of the error, and so stay where it is."""
+    algo = CrossQ(net_arch=(), learning_rate=0.1)
+    batch, sampled = n_step(window([[0.0]] * 2, reward=3), 1), SampledAction(jnp.zeros((2, 1)), 0)
+    critics = algo.update_critics(zeroed(algo), batch, sampled, KEY, START).state.model.critics
+    assert [critic.network.output.bias[0] for critic in critics] == pytest.approx(
+        [0.1] * 2, rel=1e-4
+    )

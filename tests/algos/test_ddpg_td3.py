@@ -41,7 +41,7 @@ def test_td3_bootstraps_from_the_smaller_of_two_critics(algo, bootstrap):
     algo = algo(net_arch=(), gamma=0.5)
     state = zeroed(algo)
     critics = tuple(map(linear, state.model.critics, (5, 3)))
-    update = algo.update(
+    update = algo.learn(
         state._replace(targets=state.targets | {"critics": critics}), BATCH, KEY, START
     )
     assert update.priorities.tolist() == [10 + 0.5 * bootstrap] * 4
@@ -54,13 +54,13 @@ def test_td3_moves_its_actor_and_targets_on_every_second_step(algo, moves):
     critics = tuple(linear(critic, slopes=1) for critic in states[0].model.critics)
     states[0] = states[0]._replace(model=states[0].model._replace(critics=critics))
     for _ in moves:
-        states.append(algo.update(states[-1], BATCH, KEY, START).state)
+        states.append(algo.learn(states[-1], BATCH, KEY, START).state)
     for part in (lambda s: s.model.actor, lambda s: s.target.actor, lambda s: s.target.critics[0]):
         assert (np.diff([part(state).output.bias[0] for state in states]) > 0).tolist() == moves
 
 
 def test_td3_smooths_its_target_action_with_clipped_noise():
     algo = TD3(net_arch=())
-    actions = algo.target_action(zeroed(algo), Obs(jnp.zeros(20_000, int)), KEY)
+    actions = algo.smoothed_target_action(zeroed(algo), Obs(jnp.zeros(20_000, int)), KEY)
     assert (actions.min(), actions.max()) == (-0.5, 0.5)
     assert actions.std() == pytest.approx(0.198, abs=0.004)

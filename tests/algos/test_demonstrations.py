@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from algos.batches import KEY, tabular, window
+from algos.batches import KEY, sequence, tabular, window
 from gymnasium import spaces
 from helpers import train_small
 
 import canter
-from canter.algos import DQfD
+from canter.algos import R2D2, R2D3, DQfD
 
 CODE = np.array([1, 0, 0, 1, 1, 1, 0, 1, 0, 0, 1, 0, 1, 1, 0, 0, 0, 1, 1, 0])
 END = len(CODE)
@@ -60,8 +60,8 @@ def share_opened(run, env):
 def test_the_margin_loss_is_for_demonstrations_alone(demonstrated, expected):
     algo = DQfD(net_arch=(), dueling=False, margin=0.8)
     model, batch = tabular(algo, [[1, 0.5]]), window([[1]])
-    fit = algo.fit(model, model, batch._replace(demonstrated=jnp.array([demonstrated])), KEY)
-    assert fit.losses["loss/margin"] == pytest.approx(expected)
+    fit = algo.loss(model, model, batch._replace(demonstrated=jnp.array([demonstrated])), KEY)
+    assert fit.terms["loss/margin"] == pytest.approx(expected)
 
 
 @pytest.mark.slow
@@ -87,3 +87,15 @@ def test_a_lock_with_a_cue_needs_demonstrations_and_memory(algo, lowest, highest
     assert lowest <= share_opened(run, Lock(cued=True)) <= highest
     if not highest:
         assert {row["train/return"] for row in run.metrics} == {0}
+
+
+def test_dqfd_adds_the_loss_over_one_step_to_that_over_many():
+    algo = DQfD(net_arch=(), dueling=False, gamma=0.5, n_step_weight=2)
+    model, batch = tabular(algo, [[0, 0]]), sequence([[0], [0]], [1.0, 4], [0, 0, 0])
+    losses = algo.loss(model, model, batch._replace(demonstrated=jnp.array([False])), KEY)
+    assert losses.terms["loss/q"] == 1**2 / 2 + 2 * 3**2 / 2
+
+
+def test_r2d3_asks_for_its_share_of_demonstrations_where_r2d2_asks_for_none():
+    assert R2D3(demo_ratio=0.3).phases()[1].data.demonstrations.share == 0.3
+    assert R2D2().phases()[1].data.demonstrations is None

@@ -74,3 +74,11 @@ def test_random_data_gives_the_optimal_values_of_a_chain(options):
     run = train_small("dqn", Chain, steps=12_000, gamma=0.9, epsilon=1, return_steps=1, **options)
     values = [run.policy.value(place) for place in range(5)]
     assert values == pytest.approx(0.9 ** np.arange(4, -1, -1), abs=0.02)
+
+
+def test_the_target_network_is_copied_every_so_many_steps():
+    algo = DQN(net_arch=(), target_update_interval=7)
+    state = algo.init(tabular(algo, [[0, 0]]))._replace(model=tabular(algo, [[1, 2]]))
+    phase = algo.phases()[0]
+    target = phase.update(state, None, KEY, Clock(0, 0)).state.target
+    assert (phase.every, target.q.output.weight.tolist()) == (7, [[1, 2]])

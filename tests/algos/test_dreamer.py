@@ -1,21 +1,23 @@
+from functools import partial
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from algos.batches import KEY, START, repeated, started
+from algos.batches import KEY, START, repeated, started, zeroed
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
 from canter.algos import Dreamer
-from canter.algos.model.world import Frames
+from canter.algos.model_based.world_model import ReplayedSequences
 from canter.core.experience import Obs, Step, Window
 from canter.core.spec import Spec
 from canter.maths.symlog import TwoHot, symexp, symlog, two_hot
 from canter.nets.decoders import Decoder
 from canter.nets.encoders import Encoder
-from canter.nets.rssm import drawn, mixed
+from canter.nets.rssm import sample_codes, unimix
 
 SMALL = {"net_arch": (32,), "recurrent_size": 32, "n_codes": 4, "n_classes": 4, "imagined_steps": 3}
 
@@ -33,30 +35,32 @@ def test_symlog():
 
 
 def test_a_code_is_drawn_by_its_chances_and_passes_their_gradient():
-    chances = mixed(jnp.array([[0, np.log(3), -99]]))
-    assert chances[0] == pytest.approx(0.99 * np.array([0.25, 0.75, 0]) + 0.01 / 3)
-    codes = drawn(chances, jnp.linspace(0, 1, 3000, endpoint=False)[:, None])
+    probabilities = unimix(jnp.array([[0, np.log(3), -99]]))
+    assert probabilities[0] == pytest.approx(0.99 * np.array([0.25, 0.75, 0]) + 0.01 / 3)
+    codes = sample_codes(probabilities, jnp.linspace(0, 1, 3000, endpoint=False)[:, None])
     assert (codes.mean(0), set(codes.ravel().tolist())) == (
-        pytest.approx(chances[0].tolist(), abs=1e-3),
+        pytest.approx(probabilities[0].tolist(), abs=1e-3),
         {0, 1},
     )
-    assert drawn(chances, None).tolist() == [0, 1, 0]
-    assert jax.grad(lambda p: drawn(p, None) @ jnp.arange(3.0))(chances).tolist() == [[0, 1, 2]]
+    assert sample_codes(probabilities, None).tolist() == [0, 1, 0]
+    assert jax.grad(lambda p: sample_codes(p, None) @ jnp.arange(3.0))(probabilities).tolist() == [
+        [0, 1, 2]
+    ]
 
 
-def sequences(obs, action, reward, next_obs, terminated, truncated):
+def as_steps(obs, action, reward, next_obs, terminated, truncated):
     flags = terminated, truncated, terminated | truncated
     return Step(Obs(obs), action[..., None], reward, 0 * reward, Obs(next_obs), *flags)
 
 
 def test_an_episodes_last_observation_is_a_frame_of_its_own():
     t = jnp.arange(6)[:, None]
-    frames = Frames.of(sequences(10 * t, t, 1.0 + t, 10 * t + 5, t == 0, t == 2))
-    assert frames.obs.value.ravel().tolist() == [0, 5, 10, 15, 25, 30]
-    assert frames.first.ravel().tolist() == [1, 0, 1, 0, 0, 1]
-    assert frames.terminated.ravel().tolist() == [0, 1, 0, 0, 0, 0]
-    assert frames.reward[~frames.first].tolist() == [1, 2, 3]
-    assert frames.action[~frames.first].ravel().tolist() == [0, 1, 2]
+    sequences = ReplayedSequences.of(as_steps(10 * t, t, 1.0 + t, 10 * t + 5, t == 0, t == 2))
+    assert sequences.obs.value.ravel().tolist() == [0, 5, 10, 15, 25, 30]
+    assert sequences.first.ravel().tolist() == [1, 0, 1, 0, 0, 1]
+    assert sequences.terminated.ravel().tolist() == [0, 1, 0, 0, 0, 0]
+    assert sequences.reward[~sequences.first].tolist() == [1, 2, 3]
+    assert sequences.action[~sequences.first].ravel().tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("shape", [(84, 84, 4), (3, 10, 12), (37, 9, 1)])
@@ -85,7 +89,7 @@ def test_it_solves_a_task_of_memory_in_its_dreams_alone(space):
         return jnp.stack([3 * (t == 0) * cue, 3.0 * (t == 2)], axis=-1)
 
     discrete = isinstance(space, spaces.Discrete)
-    steps = sequences(
+    steps = as_steps(
         shown(t), 1 * (action > 0) if discrete else action, reward, shown(t + 1), t == 2, t < 0
     )
     algo = Dreamer(learning_rate=0.01, gamma=0.9, pretrain_steps=0, **SMALL)
@@ -96,10 +100,10 @@ def test_it_solves_a_task_of_memory_in_its_dreams_alone(space):
     def dreamed_and_done():
         memory = jnp.zeros((64, 32))
         start = algo.belief(model.world, memory, Obs(shown(t[0])), None)
-        dream = algo.imagine(model, start, None, KEY)  # from here on, by the prior alone
+        imagined = algo.imagine(model, start, None, KEY)  # from here on, by the prior alone
         for now in t[:3]:
             action, memory, _ = algo.act(model, memory, Obs(shown(now)), KEY, START, explore=False)
-        return TwoHot(model.world.reward(*dream.belief)).mean()[1:].mean(1), action[:, 0]
+        return TwoHot(model.world.reward(*imagined.belief)).mean()[1:].mean(1), action[:, 0]
 
     rewards, last = dreamed_and_done()
     assert rewards == pytest.approx([0, 0, 1], abs=0.15)
@@ -121,3 +125,42 @@ def test_a_dream_obeys_the_true_mask_and_then_the_predicted_ones():
 
     first, later, _ = ({*map(tuple, step)} for step in actions().tolist())
     assert (first, later) == ({(1, 0)}, {(0, 1), (2, 1)})
+
+
+def one_sequence():
+    t = jnp.arange(3)[:, None]
+    return as_steps(0 * t, 0.0 * t, 0.0 * t, 0 * t, t < 0, t < 0)
+
+
+def test_the_kl_trains_the_prior_five_times_as_hard_as_the_posterior_and_has_free_bits():
+    algo = Dreamer(**SMALL | {"n_codes": 1, "n_classes": 2})
+    blank = zeroed(algo).model.world
+
+    @jax.jit
+    @partial(jax.value_and_grad, argnums=(0, 1))
+    def term(prior, posterior, weights):
+        def biases(world):
+            return world.rssm.predictor.output.bias, world.rssm.observer.output.bias
+
+        world = eqx.tree_at(biases, blank, (jnp.array([prior, 0]), jnp.array([posterior, 0])))
+        terms, _ = world.loss(ReplayedSequences.of(one_sequence()), KEY)
+        return weights @ jnp.concatenate([terms["loss/dynamics"], terms["loss/representation"]])
+
+    (dynamics, grads), (representation, other_grads) = (term(-2.0, 2.0, w) for w in jnp.eye(2))
+    assert dynamics == pytest.approx(5 * representation)
+    assert (np.sign([*grads, *other_grads]) == [-1, 0, 0, 1]).all()
+    near, grads = term(-0.1, 0.1, jnp.ones(2))
+    assert (near, *grads) == pytest.approx((0.6, 0, 0))
+
+
+def test_the_actor_learns_from_returns_over_their_spread_and_pays_for_saturating(monkeypatch):
+    options = {"imagined_steps": 1, "ent_coef": 0, "output_penalty": 0.25, "pretrain_steps": 0}
+    algo, ones = Dreamer(**SMALL | options), jnp.ones((1, 3))
+    monkeypatch.setattr(Dreamer, "returns", lambda *_: (50 * ones, 0 * ones, ones))
+    state = zeroed(algo)
+    actor = eqx.tree_at(lambda net: net.output.bias, state.model.latent_actor, jnp.array([2.0, 0]))
+    update = jax.jit(algo.update)
+    for spread, divisor in [(0.0, 1), (10 / 0.99, 10)]:
+        moved = state.with_parts(spread=jnp.float32(spread), latent_actor=actor)
+        metrics = update(moved, Window(one_sequence(), ones.T > 0, jnp.ones(1)), KEY, START).metrics
+        assert metrics["loss/policy"] == pytest.approx(-50 / divisor + 0.25 * 2**2)

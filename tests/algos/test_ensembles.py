@@ -11,8 +11,8 @@ from algos.batches import KEY, LINE, SETTLING, START, linear, repeated, started,
 from gymnasium import spaces
 
 from canter.algos import MBSAC, SAC, STEVESAC
-from canter.algos.control.sac import Next
-from canter.algos.model.ensemble import Path
+from canter.algos.actor_critic.sac import SampledAction
+from canter.algos.model_based.ensemble import Ensemble, ImaginedRollout
 from canter.core.experience import Obs
 from canter.core.spec import Spec
 from canter.maths.averages import inverse_variance_mean
@@ -20,7 +20,7 @@ from canter.maths.returns import n_step
 from canter.nets.dynamics import Imagined
 
 SPEC = Spec(spaces.Box(-9, 9, (1,)), LINE.action_space)
-HERE, STILL = Obs(jnp.zeros((2, 1))), Next(jnp.zeros((2, 1)), jnp.zeros(2))
+HERE, STILL = Obs(jnp.zeros((2, 1))), SampledAction(jnp.zeros((2, 1)), jnp.zeros(2))
 
 
 class Exact(NamedTuple):
@@ -46,8 +46,8 @@ def test_the_lambda_return_of_an_imagined_path():
     state = zeroed(algo, SPEC)
     critics = tuple(linear(critic, slopes=1) for critic in state.model.critics)
     ones, values = jnp.ones((2, 1)), jnp.array([10.0, 20]).reshape(2, 1, 1)
-    path = Path(ones, ones, Obs(0 * values), Next(values, 0 * ones))
-    returns = algo.returns(state._replace(targets={"critics": critics}), path)
+    path = ImaginedRollout(ones, ones, Obs(0 * values), SampledAction(values, 0 * ones))
+    returns = algo.lambda_returns(state._replace(targets={"critics": critics}), path)
     assert returns.ravel() == pytest.approx([19.8, 21])
 
 
@@ -55,14 +55,17 @@ def test_the_lambda_return_of_an_imagined_path():
 def test_with_critics_that_know_nothing_only_mbsacs_actor_improves(algo, moves):
     algo = algo(net_arch=(), ent_coef=0, learning_rate=1e-3)
     state = with_model(algo, Exact(jnp.zeros(5), slope=1)) if moves else zeroed(algo, SPEC)
-    actor = algo.improve(state, HERE, jnp.zeros((2, 1)), KEY, START)[0].model.actor
+    actor = algo.update_actor(state, HERE, jnp.zeros((2, 1)), KEY, START)[0].model.actor
     assert actor.output.bias[0] == pytest.approx(1e-3 * moves, rel=1e-3)
 
 
 def test_an_imagined_termination_ends_the_return():
     algo = MBSAC(net_arch=(), ent_coef=0, gamma=1, gae_lambda=1, imagined_steps=2)
     state = with_model(algo, Exact(jnp.ones(5), goes_on=0.5), critics=(8, 9))
-    assert algo.objective(state, HERE, STILL.action, KEY).tolist() == [1 + 0.5 * (1 + 0.5 * 8)] * 2
+    assert (
+        algo.actor_objective(state, HERE, STILL.action, KEY).tolist()
+        == [1 + 0.5 * (1 + 0.5 * 8)] * 2
+    )
 
 
 def test_estimates_are_weighted_by_their_precision():
@@ -74,10 +77,10 @@ def test_steve_expands_the_value_as_far_as_the_members_agree_where_mbsac_is_misl
     steve, mbsac = STEVESAC(**options), MBSAC(**options)
     agreed, wild = (with_model(steve, Exact(jnp.array(pay)), (4, 6)) for pay in ([1, 1], [0, 900]))
     # After 0, 1 and 2 steps the value is 4, 3 and 2.5. The critics' variance is 1, 1/4 and 1/16.
-    assert steve.next_value(agreed, HERE, STILL, KEY)[0] == pytest.approx((4 + 12 + 40) / 21)
-    sac = SAC(net_arch=()).next_value(wild, HERE, STILL, KEY)
-    assert steve.next_value(wild, HERE, STILL, KEY) == pytest.approx(sac.tolist(), abs=0.01)
-    assert mbsac.objective(wild, HERE, STILL.action, KEY).mean() > 400
+    assert steve.soft_value(agreed, HERE, STILL, KEY)[0] == pytest.approx((4 + 12 + 40) / 21)
+    sac = SAC(net_arch=()).soft_value(wild, HERE, STILL, KEY)
+    assert steve.soft_value(wild, HERE, STILL, KEY) == pytest.approx(sac.tolist(), abs=0.01)
+    assert mbsac.actor_objective(wild, HERE, STILL.action, KEY).mean() > 400
 
 
 @pytest.mark.slow
@@ -87,7 +90,7 @@ def test_the_ensemble_learns_a_noisy_step_and_disagrees_beyond_its_data():
     after = Obs(x + 0.5 * action + 0.1 * np.sqrt(3) * noise)
     batch = batch._replace(steps=batch.steps._replace(obs=Obs(x), next_obs=after))
     algo = MBSAC(net_arch=(16, 16), n_models=3, learning_rate=SETTLING | {"decay": 1000})
-    dynamics = repeated(algo.fit_dynamics, started(algo, SPEC), batch, 1000)[0].model.dynamics
+    dynamics = repeated(Ensemble(algo).update, started(algo, SPEC), batch, 1000)[0].model.dynamics
     rows = jnp.broadcast_to(jnp.array([[0.5, 0.8], [0.5, -0.8], [9, 0]]), (3, 3, 2))
     mean, high = (dynamics.step(rows[..., :1], rows[..., 1:], z) for z in (0, 1))
     np.testing.assert_allclose(mean.state[:, :2, 0], [[0.9, 0.1]] * 3, atol=0.05)
@@ -111,5 +114,13 @@ def test_a_rare_reward_can_be_imagined_in_full_but_nothing_far_beyond_it():
 def test_a_path_may_be_one_step_long():
     algo = MBSAC(net_arch=(), imagined_steps=1, ent_coef=0, imagined_weight=1)
     state, batch = with_model(algo, Exact(jnp.full(5, 2.0))), n_step(window([[0.0]]), 1)
-    batch, q = batch._replace(obs=Obs(jnp.zeros((1, 1)))), jnp.zeros((2, 1))
-    assert algo.critic_penalty(state, batch, KEY, state.model.critics, q)[0] == 2 * 0.5 * 2**2
+    batch = batch._replace(obs=Obs(jnp.zeros((1, 1))), next_obs=Obs(jnp.zeros((1, 1))))
+    update = algo.update_critics(state, batch, SampledAction(batch.action, 0), KEY, START)
+    assert update.metrics["loss/imagined_q"] == 2 * 0.5 * 2**2
+
+
+def test_by_default_the_critics_of_mbsac_learn_from_real_steps_alone():
+    algo = MBSAC(net_arch=(), ent_coef=0)
+    state, batch = with_model(algo, Exact(jnp.full(5, 2.0))), n_step(window([[0.0], [0.0]]), 1)
+    update = algo.update_critics(state, batch._replace(obs=HERE, next_obs=HERE), STILL, KEY, START)
+    assert not any(x.any() for x in jax.tree.leaves(update.state.model.critics))

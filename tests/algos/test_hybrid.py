@@ -12,9 +12,9 @@ from helpers import train_small
 
 import canter
 from canter.algos import DDPG, PDQN
+from canter.algos.actor_critic.deterministic import update_actor_and_targets
 from canter.core.experience import Obs
 from canter.core.spec import Spec
-from canter.maths.returns import n_step
 from canter.testing.tasks import Task
 
 SPEC = Spec(spaces.Discrete(1), spaces.Tuple([spaces.Discrete(2), spaces.Box(-1, 1, (2,))]))
@@ -70,11 +70,10 @@ def test_only_pdqn_improves_the_argument_of_a_choice_that_it_would_not_make(algo
     state = zeroed(algo, SPEC)
     own_argument = lambda x: x.at[-2:].set(jnp.eye(2)) if x.ndim == 2 else x  # noqa: E731
     state = state.with_parts(critics=jax.tree.map(own_argument, state.model.critics))
-    if isinstance(algo, DDPG):
+    if type(algo) is DDPG:
         state = state.with_parts(actor=linear(state.model.actor, jnp.array([0, 0, -99, 99])))
-    point = algo.best_action(
-        algo.improve(state, n_step(window([[0, 0, 0.0]]), 1), START)[0].model, ONE
-    )
+    objective = partial(algo.actor_objective, ONE, None)
+    point = update_actor_and_targets(algo, state, ONE, objective, START)[0].model.point(ONE)
     assert (point[0] > 1e-4).tolist() == moved
 
 
@@ -101,7 +100,7 @@ def test_pdqn_bootstraps_from_the_best_legal_choice(legal, bootstrap):
     next_obs = batch.steps.next_obs._replace(mask=jnp.array([[[True, legal]]]))
     batch = batch._replace(steps=batch.steps._replace(next_obs=next_obs))
     state = state._replace(targets=state.targets | {"critics": critics})
-    assert algo.update(state, batch, KEY, START).priorities.item() == 10 + 0.5 * bootstrap
+    assert algo.learn(state, batch, KEY, START).priorities.item() == 10 + 0.5 * bootstrap
 
 
 def test_epsilon_touches_only_the_choice_and_is_logged_only_where_there_is_one():

@@ -5,13 +5,13 @@ from dataclasses import replace
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from algos.batches import KEY, LINE, SETTLING, linear, window
+from algos.batches import KEY, LINE, SETTLING, START, linear, window, zeroed
 from gymnasium import spaces
 from helpers import those_of, train_small
 from logs import bandit
 
 import canter
-from canter.algos import GAIL
+from canter.algos import GAIL, SQILSAC
 from canter.testing.subject import same_arrays, weights
 
 SHOWN = np.linspace(0.4, 0.6, 200)
@@ -65,7 +65,7 @@ def test_it_does_as_it_was_shown_where_its_parent_does_what_pays(algo, parent):
 def test_gails_reward_where_the_discriminator_is_three_quarters_sure(form, expected):
     algo = GAIL(net_arch=(), reward_form=form)
     model = algo.build(LINE, KEY)
-    model = replace(model, auxiliary=linear(model.auxiliary, slopes=jnp.log(3)))
+    model = replace(model, discriminator=linear(model.discriminator, slopes=jnp.log(3)))
     # It is judged by the action that the environment got, which is clipped.
     assert algo.reward(model, window([[2.5]]).steps).item() == pytest.approx(expected)
 
@@ -75,3 +75,10 @@ def test_gails_reward_where_the_discriminator_is_three_quarters_sure(form, expec
 def test_it_has_no_option_for_the_reward_or_for_another_scale_of_actions(algo, option):
     with pytest.raises(canter.CanterError, match=f"no option '{option}'"):
         train_small(algo, Contrary, data=bandit(SHOWN, SHOWN), **{option: True})
+
+
+def test_sqil_rewards_demonstrated_steps_and_no_others():
+    algo = SQILSAC(net_arch=())
+    batch = window([[0.0], [0.0]], reward=-7, terminated=True)
+    batch = batch._replace(demonstrated=jnp.array([True, False]))
+    assert algo.learn(zeroed(algo), batch, KEY, START).priorities.tolist() == [1, 0]

@@ -1,5 +1,6 @@
 """What tells each offline algorithm from its parent, which is run on the same data."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import jax
@@ -11,14 +12,29 @@ from gymnasium import spaces
 from logs import bandit
 
 import canter
-from canter.algos import BC, CQL, EDAC
-from canter.algos.control.learner import q_values
-from canter.algos.control.sac import SoftActorCritic
-from canter.algos.control.td3 import TwinDelayed
-from canter.algos.offline.source import Offline
-from canter.algos.value.qrdqn import QuantileLearner
-from canter.core.experience import Obs
-from canter.core.schedule import Clock
+from canter.algos import (
+    BC,
+    BCQ,
+    CCRR,
+    CQL,
+    CRR,
+    EDAC,
+    IBC,
+    IQL,
+    QRDQN,
+    SAC,
+    TD3,
+    TD3BC,
+    VAEBC,
+    BCQLag,
+    BCSafe,
+    COptiDICE,
+)
+from canter.algos.actor_critic.critics import q_values
+from canter.algos.common.offline import OfflineForm
+from canter.core.agent import Logged, Phase
+from canter.core.experience import Obs, Survey
+from canter.core.schedule import Clock, ScheduledAmount
 from canter.core.spec import Spec
 from canter.maths.returns import n_step
 
@@ -27,11 +43,17 @@ EVEN = np.linspace(-1, 1, 1001)
 ZERO = Obs(jnp.zeros(1, int))
 
 
-def on_data(rule, kind):
-    """An online algorithm's rule of learning, with a data set as its source."""
+def on_data(online):
+    """An online algorithm's update, with a data set as its source."""
 
-    class Parent(Offline, rule):
-        about: ClassVar = canter.agent.About("parent", "own", "", (kind,), needs=("data",))
+    class Parent(OfflineForm):
+        about: ClassVar = replace(online.about, name="parent", needs=("data",))
+        online_class: ClassVar = online
+        learning_rate: ScheduledAmount = 0
+
+        def phases(self):
+            *others, learning = self.online.phases()
+            return *others, Phase("learn", learning.update, Logged(self.batch_size))
 
     return Parent
 
@@ -93,7 +115,7 @@ def test_two_modes_are_kept_where_bc_takes_their_mean(algo, options, size):
 @slow
 @pytest.mark.parametrize(
     ("algo", "scale", "expected"),
-    [("td3_bc", 1, 0.239), ("td3_bc", 100, 0.239), (on_data(TwinDelayed, "continuous"), 1, 1)],
+    [("td3_bc", 1, 0.239), ("td3_bc", 100, 0.239), (on_data(TD3), 1, 1)],
 )
 def test_td3_bc_balances_value_and_data_in_any_unit_of_reward(algo, scale, expected):
     data = bandit(EVEN, scale * (EVEN + 5))
@@ -110,8 +132,8 @@ def test_cql_and_bcq_stay_near_the_data_where_their_parents_leave_it():
     assert (q[:, 0] < q[:, 1]).all()
     assert abs(policy.act(0)[0]) < 0.25
     assert 0.03 < best("bcq", NARROW) < 0.25
-    assert best(on_data(SoftActorCritic, "continuous"), NARROW) > 0.6
-    assert best(on_data(TwinDelayed, "continuous"), NARROW) > 0.6
+    assert best(on_data(SAC), NARROW) > 0.6
+    assert best(on_data(TD3), NARROW) > 0.6
 
 
 def test_the_gap_of_cql_is_the_log_of_the_integral_less_the_value_of_the_data():
@@ -134,7 +156,7 @@ def test_cql_tunes_its_weight_towards_the_target_gap(target_gap, change):
 def test_discrete_cql_keeps_to_a_bad_action_where_qrdqn_prefers_the_unseen():
     data = bandit(np.zeros(100, int), -np.ones(100), action_space=2)
     assert best("discrete_cql", data, net_arch=()) == 0
-    assert best(on_data(QuantileLearner, "discrete"), data, net_arch=()) == 1
+    assert best(on_data(QRDQN), data, net_arch=()) == 1
 
 
 @slow
@@ -200,3 +222,86 @@ def test_crr_weighs_each_action_by_its_advantage():
     mean_under_exp = 1 / np.tanh(1) - 1
     assert best("crr", data, advantage_temperature=1) == pytest.approx(mean_under_exp, abs=0.04)
     assert best("crr", data, weighting="binary") > 0.7
+
+
+def with_flat_critics(state, online, target):
+    critics = state.model.critics
+    targets = state.targets | {"critics": tuple(map(linear, critics, target))}
+    return state.with_parts(critics=tuple(map(linear, critics, online)))._replace(targets=targets)
+
+
+def test_iql_fits_an_expectile_weighs_by_advantage_and_bootstraps_from_the_state_value():
+    algo = IQL(net_arch=(), gamma=0.5, expectile=0.9, advantage_temperature=2, learning_rate=0)
+    state = with_flat_critics(zeroed(algo), online=(0, 0), target=(6, 7))
+    state = state.with_parts(state_value=linear(state.model.state_value, 4))
+    _, metrics, td_errors = algo.update(state, window([[0.0]], reward=1), KEY, START)
+    assert td_errors.item() == 1 + 0.5 * 4
+    assert (metrics["loss/value"], metrics["policy/weight"]) == pytest.approx((0.9 * 2**2, np.e))
+
+
+@pytest.mark.parametrize(("multiplier", "advantage"), [(None, 0.5), (3, 0.5 - 3 * 0.5)])
+def test_crr_weighs_an_action_against_the_policys_own_and_c_crr_counts_its_cost(
+    multiplier, advantage
+):
+    options = {"net_arch": (), "advantage_temperature": 2, "learning_rate": 0}
+    algo = (
+        CCRR(cost_limit=1, multiplier_init=multiplier, **options) if multiplier else CRR(**options)
+    )
+    state = zeroed(algo)
+    critics, costs = (tuple(linear(q, slopes=1) for q in own) for own in state.model[2:])
+    state = state.with_parts(critics=critics, cost_critics=costs, log_std=jnp.full(1, -20.0))
+    metrics = algo.update(state, window([[0.5]]), KEY, START).metrics
+    assert metrics["policy/weight"] == pytest.approx(np.exp(advantage / 2))
+
+
+def test_td3_bc_divides_the_value_by_its_size_and_adds_the_distance_to_the_data():
+    algo = TD3BC(net_arch=(), q_weight=2.5, policy_delay=1, learning_rate=0)
+    state = with_flat_critics(zeroed(algo), online=(40, 0), target=(0, 0))
+    metrics = algo.update(state, window([[0.5]]), KEY, START).metrics
+    assert metrics["loss/policy"] == pytest.approx(-2.5 + 0.5**2)
+
+
+def test_bcq_bootstraps_from_a_mix_of_its_critics_and_perturbs_only_so_far():
+    algo = BCQ(net_arch=(), gamma=0.5, min_q_weight=0.75, max_perturbation=0.05)
+    state = with_flat_critics(zeroed(algo), online=(0, 0), target=(4, 8))
+    assert jax.jit(algo.update)(state, window([[0.0]]), KEY, START).priorities.item() == 0.5 * 5
+    eager = state.model._replace(perturbation=linear(state.model.perturbation, 99))
+    assert algo.greedy_action(eager, ZERO).item() == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize(("multiplier", "side"), [(0.5, 1), (2, -1)])
+def test_bcq_lag_picks_the_candidate_of_the_best_value_less_cost(multiplier, side):
+    algo = BCQLag(net_arch=(), cost_limit=1)
+    model = zeroed(algo).model
+    rising = tuple(linear(critic, slopes=1) for critic in model.critics)
+    vae = model.vae._replace(decoder=linear(model.vae.decoder, slopes=1))
+    model = model._replace(vae=vae, critics=rising, cost_critics=rising, cost_weight=multiplier)
+    assert side * algo.greedy_action(model, ZERO).item() > 0.2
+
+
+def test_bc_safe_asks_only_for_the_episodes_within_the_limit():
+    assert [algo.phases()[0].data.within_limit for algo in (BCSafe(), BC())] == [True, False]
+
+
+def test_coptidice_weighs_a_step_by_its_reward_less_its_cost():
+    algo = COptiDICE(net_arch=(), cost_limit=1, multiplier_init=2, divergence_weight=0.5)
+    survey = Survey(window([[0.0]], reward=3, cost=1), ZERO, 1.0)
+    metrics = jax.jit(algo.update)(zeroed(algo), survey, KEY, START).metrics
+    assert metrics["policy/weight"] == pytest.approx(1 + (3 - 2 * 1) / 0.5)
+
+
+def test_ibc_tells_the_logged_action_from_its_counter_examples():
+    algo = IBC(net_arch=(), n_action_samples=999)
+    state = zeroed(algo)
+    state = state.with_parts(energy=linear(state.model.energy, slopes=1))
+    loss = algo.update(state, window([[-1.0]]), KEY, START).metrics["loss/policy"]
+    assert loss == pytest.approx(np.log(1000 * np.sinh(1)) - 1, abs=0.05)
+
+
+def test_vae_bc_adds_the_kl_of_its_posterior_to_the_error_of_its_reconstruction():
+    algo = VAEBC(net_arch=(), kl_weight=0.1, learning_rate=0.1)
+    state = zeroed(algo)
+    vae = state.model.vae._replace(encoder=linear(state.model.vae.encoder, jnp.array([1, 1, 0, 0])))
+    update = algo.update(state.with_parts(vae=vae), window([[0.5]]), KEY, START)
+    assert update.metrics == pytest.approx({"loss/reconstruction": 0.25, "loss/kl": 0.5})
+    assert update.state.model.vae.encoder.output.bias[:2] == pytest.approx([0.9] * 2, rel=1e-4)

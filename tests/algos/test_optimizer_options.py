@@ -40,7 +40,7 @@ def test_a_critic_has_its_own_size_and_rate_in_ppo():
 def test_a_critic_has_its_own_size_rate_and_normalisation_in_sac():
     algo = SAC(learning_rate=0.01, critic_learning_rate=0.2, critic_arch=[5], layer_norm=True)
     state = started(algo, LINE)
-    before, after = state.model, jax.jit(algo.update)(state, BATCH, KEY, START).state.model
+    before, after = state.model, jax.jit(algo.learn)(state, BATCH, KEY, START).state.model
     assert (before.actor.width, before.critics[0].width) == (128, 5)
     assert (len(before.actor.norms), len(before.critics[0].norms)) == (0, 1)
     moves = largest_move(before.actor, after.actor), largest_move(before.critics, after.critics)
@@ -51,12 +51,12 @@ def test_adams_epsilon_shortens_the_first_step():
     """To rate · |g| / (|g| + ε). The one error of 3 gives g = 3."""
     algo = DQN(net_arch=(), learning_rate=0.1, adam_eps=1.0, return_steps=1)
     state = zeroed(algo, CHOICE)
-    after = algo.learn(state, window([[0]], reward=3.0, terminated=True), KEY, START).state
+    after = algo.update(state, window([[0]], reward=3.0, terminated=True), KEY, START).state
     assert largest_move(state.model, after.model) == pytest.approx(0.1 * 3 / 4, rel=1e-4)
     assert largest_move(*(s.model for s in ppo_update(adam_eps=1e6))) < 1e-7
     algo = SAC(learning_rate=0.1, adam_eps=1e9, net_arch=())
     state = started(algo, LINE)
-    assert largest_move(state.model, algo.update(state, BATCH, KEY, START).state.model) < 1e-6
+    assert largest_move(state.model, algo.learn(state, BATCH, KEY, START).state.model) < 1e-6
 
 
 @pytest.mark.parametrize(("target_kl", "steps"), [(None, 5), (1e3, 5), (1e-6, 1)])
@@ -71,7 +71,7 @@ def test_the_output_penalty_pulls_a_saturated_actor_back(algorithm, penalty, out
     algo = algorithm(net_arch=(), learning_rate=0.1, output_penalty=penalty, return_steps=1, **ends)
     state = zeroed(algo)
     state = state.with_parts(actor=linear(state.model.actor, bias=20.0))
-    actor = algo.update(state, BATCH, KEY, START).state.model.actor
+    actor = algo.learn(state, BATCH, KEY, START).state.model.actor
     assert actor.output.bias[0] == pytest.approx(output, abs=1e-3)
 
 

@@ -1,5 +1,7 @@
 """pg, ppo_pg, a2c and ppg, and those that learn from replay."""
 
+from functools import partial
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -11,9 +13,11 @@ from helpers import train_small
 from jax_tasks import Clockwork
 
 import canter
-from canter.algos import A2C, IMPALA, PG, PPG, PPOPG, PPGOffPolicy, PPOOffPolicy
-from canter.algos.policy.monte_carlo import ended_since
-from canter.algos.replayed.acer import truncated_gradient, within_trust_region
+from canter.algos import A2C, ACER, IMPALA, PG, PPG, PPOPG, PPGOffPolicy, PPOOffPolicy
+from canter.algos.policy_gradient.acer import truncated_gradient, within_trust_region
+from canter.algos.policy_gradient.pg import ended_since
+from canter.algos.policy_gradient.ppg import auxiliary_epochs, joint_loss, policy_loss
+from canter.algos.policy_gradient.ppo import compute_advantages
 from canter.core.experience import Obs
 from canter.core.spec import Spec
 from canter.maths.distributions import Categorical
@@ -38,11 +42,21 @@ def episode(algo, model, rewards):
     return jax.tree.map(lambda x: x[:, None], steps)
 
 
+def with_advantages(algo, model, steps):
+    own = getattr(algo, "compute_returns", getattr(algo, "compute_advantages", None))
+    return own(model, steps) if own else compute_advantages(algo, model, steps)
+
+
 def slopes(algo, then, now):
     """Of the loss in the logits, for a return of 2. Action 0's chance went from `then` to `now`."""
     model = choosing(algo, now)
-    batch = algo.judged(model, episode(algo, choosing(algo, then), [2.0]))
-    return jax.grad(lambda own: algo.loss(own, batch, START)[0])(model).actor.output.bias.tolist()
+    batch = with_advantages(algo, model, episode(algo, choosing(algo, then), [2.0]))
+    loss = (
+        partial(algo.loss, clock=START)
+        if hasattr(algo, "loss")
+        else partial(policy_loss, algo, START)
+    )
+    return jax.grad(lambda own: loss(own, batch)[0])(model).actor.output.bias.tolist()
 
 
 @pytest.mark.parametrize(
@@ -70,7 +84,7 @@ def test_returns_stand_in_for_a_critic(kind):
     algo = kind(gamma=0.5, n_steps=3, **BARE)
     model = choosing(algo, 0.5)
     assert model.critic is None
-    returns = algo.judged(model, episode(algo, model, [1.0, 1, 1])).advantage
+    returns = with_advantages(algo, model, episode(algo, model, [1.0, 1, 1])).advantage
     assert returns.ravel().tolist() == [1.75, 1.5, 1]
 
 
@@ -96,7 +110,9 @@ def test_impala_corrects_its_targets_for_the_policy_that_acted():
     algo = IMPALA(gamma=0.9, gae_lambda=1, **BARE)
     earlier, later = (episode(algo, choosing(algo, chance), [1.0, 1]) for chance in (0.8, 0.2))
     steps = jax.tree.map(lambda x, y: jnp.stack([x[0], y[1]]), earlier, later)
-    targets = algo.judged(choosing(algo, 0.4), steps).value_target  # the ratios are 0.5 and 2
+    targets = with_advantages(
+        algo, choosing(algo, 0.4), steps
+    ).value_target  # the ratios are 0.5 and 2
     assert targets.ravel().tolist() == pytest.approx([0.95, 1])
 
 
@@ -114,10 +130,10 @@ def test_the_auxiliary_phase_teaches_values_and_keeps_the_policy(kind):
         model = algo.build(SPEC, KEY)
         output = lambda model: model.actor.output.weight  # noqa: E731
         model = eqx.tree_at(output, model, 150 * output(model))  # so that the trunk matters
-        batch = algo.judged(model, episode(algo, model, [1.0, -2, 0, 3, -1, 0, 2]))
-        learned = algo.distil(algo.init(model), batch, KEY, START).state.model
+        batch = with_advantages(algo, model, episode(algo, model, [1.0, -2, 0, 3, -1, 0, 2]))
+        learned = auxiliary_epochs(algo, algo.init(model), batch, KEY, START).state.model
         assert not np.allclose(learned.actor.hidden[0].weight, model.actor.hidden[0].weight)
-        before, after = (algo.joint_loss(own, batch)[1] for own in (model, learned))
+        before, after = (joint_loss(clone_coef, own, batch)[1] for own in (model, learned))
         assert after["loss/aux_value"] < before["loss/aux_value"] / 10
         return after["policy/aux_kl"]
 
@@ -138,13 +154,13 @@ def test_ppg_offpolicys_critic_draws_from_a_longer_past_than_its_actor(monkeypat
 
         monkeypatch.setattr(PPGOffPolicy, name, spy)
 
-    spying("update"), spying("fit_value")
+    spying("update"), spying("update_critic")
     sizes = {"n_envs": 1, "buffer_size": 32, "value_buffer_size": 256, "batch_size": 256}
     row = train_small(
         "ppg_offpolicy", Clockwork, steps=640, norm_obs=False, log_every=64, **sizes
     ).metrics[-1]
     assert 16 < row["age/update"] <= 32.01
-    assert 200 < row["age/fit_value"] <= 256.01
+    assert 200 < row["age/update_critic"] <= 256.01
 
 
 def test_acers_trust_region():
@@ -159,3 +175,17 @@ def test_acers_correction_makes_up_for_any_truncation(c):
     advantage = q - pi @ q
     each = truncated_gradient(pi, mu, q, jnp.arange(3), advantage, c)
     assert (mu @ each).tolist() == pytest.approx(advantage.tolist(), abs=1e-3)
+
+
+def test_ppgs_joint_loss_has_the_value_head_the_cloning_term_and_the_critic():
+    algo = PPG(n_steps=1, **BARE)
+    earlier, model = choosing(algo, 0.5), choosing(algo, 0.9)
+    batch = with_advantages(algo, earlier, episode(algo, earlier, [2.0]))
+    assert joint_loss(10, model, batch)[0] == pytest.approx(2 + 10 * 0.5108 + 2, abs=1e-3)
+
+
+def test_acers_critic_learns_retraces_targets():
+    algo = ACER(gamma=0.5, net_arch=())
+    steps = episode(algo, choosing(algo, 0.8), [1.0, 4])
+    targets = algo.compute_advantages(choosing(algo, 0.4), steps).value_target
+    assert targets.ravel().tolist() == pytest.approx([1 + 0.5 * 0.5 * 4, 4])

@@ -2,13 +2,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from algos.batches import sequence, zeroed
 from gymnasium import spaces
 from helpers import train_small
 from jax_tasks import Recall
 
 import canter
 from canter.algos import PPO
-from canter.algos.policy.learner import PolicyState
+from canter.algos.policy_gradient.base import PolicyState
 from canter.core.experience import Obs, Step
 from canter.core.schedule import Clock
 from canter.core.spec import Spec
@@ -70,3 +71,13 @@ def test_a_policy_remembers_until_it_is_reset():
     assert policy.value([0, 0]) != blank
     policy.reset()
     assert policy.value([0, 0]) == blank
+
+
+@pytest.mark.parametrize(("gae_lambda", "first"), [(0, 1), (0.5, 2), (1, 3)])
+def test_gae_lambda_weighs_the_later_td_errors(gae_lambda, first):
+    algo = PPO(n_envs=1, n_steps=2, gamma=0.5, gae_lambda=gae_lambda, net_arch=())
+    state = zeroed(algo, SPEC)
+    rollout = sequence([[0], [0]], [1.0, 4], [0, 0, 0]).steps._replace(
+        extras=algo.begin(state.model)
+    )
+    assert algo.prepare(state, rollout)[1].advantage.ravel().tolist() == [first, 4]

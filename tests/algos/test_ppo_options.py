@@ -14,7 +14,8 @@ from jax_tasks import Recall
 
 import canter
 from canter.algos import MAPPO, PPO
-from canter.algos.policy.learner import Examples
+from canter.algos.policy_gradient.batch import Predictions, RolloutBatch
+from canter.algos.policy_gradient.ppo import compute_advantages
 from canter.core.experience import Obs, Step
 from canter.core.spec import Spec
 from canter.core.team import TeamSpec
@@ -35,9 +36,9 @@ def flat(algo, value=0.0):
 def one_step(algo, model, ratio=1.0, advantage=0.0, target=0.0, old=None):
     zero, full = jnp.zeros((1, 1), int), lambda x: jnp.full((1, 1), x, float)
     known = Obs(zero), zero[..., None], zero == 0, algo.begin(model), None
-    old = None if old is None else full(old)
-    batch = Examples(
-        *known, full(np.log(0.5 / ratio)), full(advantage), full(target), old_value=old
+    old = None if old is None else Predictions(None, full(old), None)
+    batch = RolloutBatch(
+        *known, full(np.log(0.5 / ratio)), full(advantage), full(target), old_predictions=old
     )
     return jax.grad(algo.loss, has_aux=True)(model, batch, START)
 
@@ -90,7 +91,7 @@ def test_both_norms_standardise_the_targets_but_only_popart_keeps_the_estimates(
     algo, obs = PPO(value_norm=value_norm, policy_vf_coef=1, net_arch=(4,)), Obs(jnp.arange(3))
     model = algo.build(SPEC, KEY)
     steps = rollout(algo, model, jnp.array([[90.0], [110.0]]))
-    state, batch = algo.prepared(algo.init(model), steps)
+    state, batch = algo.prepare(algo.init(model), steps)
     assert batch.value_target.ravel().tolist() == pytest.approx([-1, 1])
     before, after = (algo.value(m, algo.begin(m), obs) for m in (model, state.model))
     np.testing.assert_allclose(
@@ -106,7 +107,7 @@ def test_the_statistics_forget_at_their_rate():
     algo = PPO(value_norm="popart", value_norm_rate=0.5, net_arch=())
     state = algo.init(algo.build(SPEC, KEY))
     for reward in (3.0, 9.0):
-        state, _ = algo.prepared(state, rollout(algo, state.model, jnp.full((2, 1), reward)))
+        state, _ = algo.prepare(state, rollout(algo, state.model, jnp.full((2, 1), reward)))
     assert state.model.value_scale.mean == pytest.approx(7)
 
 
@@ -126,7 +127,7 @@ def test_the_actors_own_value_trains_its_trunk():
 def test_advantage_normalisation(normalize, loss):
     algo = PPO(net_arch=(), normalize_advantage=normalize)
     model = flat(algo)
-    batch = algo.judged(model, rollout(algo, model, jnp.array([[90.0], [110.0]])))
+    batch = compute_advantages(algo, model, rollout(algo, model, jnp.array([[90.0], [110.0]])))
     assert algo.loss(model, batch, START)[1]["loss/policy"] == pytest.approx(loss, abs=1e-4)
 
 
@@ -140,7 +141,7 @@ def test_advantage_normalisation(normalize, loss):
 )
 def test_gradient_clipping(options, actor, critic):
     algo = PPO(**BARE, **options)
-    grads = algo.limited(one_step(algo, flat(algo), advantage=1, target=200)[0])
+    grads = algo.clip_gradients(one_step(algo, flat(algo), advantage=1, target=200)[0])
     norms = optax.tree.norm(grads.actor), optax.tree.norm(grads.critic)
     assert norms == pytest.approx((actor, critic), rel=1e-4)
 
@@ -167,9 +168,9 @@ def test_active_masks(option, metric, masked, unmasked):
         model = algo.build(TEAM, KEY)
         model = jax.tree.map(jnp.zeros_like, model)
         steps = rollout(algo, model, jnp.array([[[2.0, 0]]]), jnp.array([[[True, False]]]))
-        assert algo.loss(model, algo.judged(model, steps), START)[1][metric] == pytest.approx(
-            expected
-        )
+        assert algo.loss(model, compute_advantages(algo, model, steps), START)[1][
+            metric
+        ] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("length", "reaches"), [(2, False), (4, True)])
@@ -181,10 +182,10 @@ def test_gradients_flow_back_through_a_chunk_or_the_whole_rollout(length, reache
     model, no = algo.build(SPEC, KEY), jnp.zeros((4, 1), bool)
     memory = jax.tree.map(lambda x: jnp.zeros((4, 1, *x.shape)), algo.begin(model))
     obs, zeros = Obs(jnp.array([[2], [0], [0], [0]])), jnp.zeros((4, 1))
-    batch = algo.acted(
+    batch = algo.rollout_batch(
         model, Step(obs, obs.value[..., None] * 0, zeros, zeros, obs, no, no, no, memory)
     )
-    batch = algo.in_sequences(batch._replace(advantage=zeros.at[3].set(1), value_target=zeros))
+    batch = algo.to_sequences(batch._replace(advantage=zeros.at[3].set(1), value_target=zeros))
     grads = jax.grad(algo.loss, has_aux=True)(model, batch, START)[0]
     assert bool(grads.actor.hidden[0].weight[2].any()) == reaches
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from algos.batches import KEY, START
+from algos.batches import KEY, START, window, zeroed
 
 import canter
 from canter.algos import PromptPG
@@ -97,3 +97,12 @@ def test_the_real_encoder_finds_meaning_and_ignores_padding(encoder):
     assert cat @ kitten > 0.5 > 0.2 > cat @ tax
     assert np.allclose(encoder(["A cat sleeps."])[0], cat, atol=1e-5)
     assert np.linalg.norm(cat) == pytest.approx(1)
+
+
+def test_the_loss_is_reinforce_on_the_whole_sequence_of_picks():
+    algo = PromptPG(embedding_size=2, baseline=False)
+    state = zeroed(algo, Spec(OFFER, ACTIONS["picks"]))
+    obs = Obs({"problem": jnp.ones((1, 1, 2)), "candidates": CANDIDATES[None, None]})
+    steps = window([[0, 1]], reward=2).steps._replace(obs=obs)
+    loss = algo.update(state, steps, KEY, START).metrics["loss/policy"]
+    assert loss == pytest.approx(2 * np.log(4 * 3))

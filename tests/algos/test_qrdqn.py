@@ -7,7 +7,7 @@ from helpers import train_small
 
 import canter
 from canter.algos import QRDQN, DiscreteCQL
-from canter.algos.value.learner import QModel
+from canter.algos.value.dqn import QModel
 from canter.core.experience import Obs
 from canter.core.spec import Spec
 from canter.maths.returns import n_step
@@ -44,15 +44,18 @@ def test_the_target_takes_the_best_legal_action():
     target = QModel(linear(model.q, [0, 90, 2, 110]), model.branches)  # means of 1 and 100
     batch = n_step(window([[0]]), algo.gamma)
     masked = batch._replace(next_obs=batch.next_obs._replace(mask=jnp.array([[True, False]])))
-    errors = [algo.losses(model, target, b, KEY)[1].item() for b in (batch, masked)]
+    errors = [algo.td_loss(model, target, b, KEY)[1].item() for b in (batch, masked)]
     assert errors == pytest.approx([90, 0.9])
 
 
 @pytest.mark.parametrize(("mask", "gap"), [(None, 0.6931), (jnp.array([[True, False]]), 0)])
 def test_discrete_cql_adds_the_gap_over_the_legal_actions(mask, gap):
-    batch = n_step(window([[0]]), 0.9)
-    batch = batch._replace(obs=batch.obs._replace(mask=mask))
+    batch = window([[0]])
+    obs = batch.steps.obs._replace(mask=None if mask is None else mask[None])
+    batch = batch._replace(steps=batch.steps._replace(obs=obs))
     cql = DiscreteCQL(net_arch=(), conservative_weight=4, gap_temperature=0.25)
     for algo, expected in [(cql, gap), (QRDQN(net_arch=()), 0)]:
         model = zeroed(algo, SPEC).model
-        assert algo.losses(model, model, batch, KEY)[0].item() == pytest.approx(expected, abs=1e-4)
+        assert algo.loss(model, model, batch, KEY).terms["loss/q"] == pytest.approx(
+            expected, abs=1e-4
+        )

@@ -2,11 +2,12 @@
 
 from functools import partial
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from algos.batches import KEY, START, window
+from algos.batches import KEY, START, sequence, window
 from gymnasium import spaces
 from helpers import those_of
 from hypothesis import given
@@ -15,11 +16,13 @@ from jax_tasks import Recall
 
 import canter
 from canter.algos import NGU, R2D2, R2D2GTrXL
-from canter.algos.recurrent.novelty import Visits
+from canter.algos.recurrent.ngu import Intrinsic, NGUContext
+from canter.algos.recurrent.novelty import EpisodicMemory
+from canter.algos.recurrent.r2d2 import TargetValues
 from canter.core.experience import Obs
 from canter.core.spec import Spec
 from canter.maths.averages import Moments
-from canter.maths.losses import rescaled, unscaled
+from canter.maths.losses import inverse_value_rescale, value_rescale
 
 SPEC = Spec(spaces.Box(-1, 1, (2,)), spaces.Discrete(3))
 SMALL = {"net_arch": (8,), "burn_in": 3, "sequence_length": 4}
@@ -41,12 +44,14 @@ def acted(algo, model, last=()):
 
 
 def test_value_rescaling():
-    assert rescaled(jnp.array(3.0), 0.01) == pytest.approx(1.03)
+    assert value_rescale(jnp.array(3.0), 0.01) == pytest.approx(1.03)
 
 
 @given(st.floats(-1e4, 1e4, width=32), st.sampled_from([0, 1e-3, 1e-2]))
 def test_rescaling_can_be_undone(x, eta):
-    assert unscaled(rescaled(jnp.float32(x), eta), eta) == pytest.approx(x, rel=1e-4, abs=1e-5)
+    assert inverse_value_rescale(value_rescale(jnp.float32(x), eta), eta) == pytest.approx(
+        x, rel=1e-4, abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("last", [(), (1, 4)])
@@ -55,7 +60,7 @@ def test_learning_recomputes_the_values_that_acting_had(kind, last):
     algo = kind(value_rescaling=None, **SMALL)
     model = algo.build(SPEC, KEY)
     steps, values = acted(algo, model, last)
-    q, next_q = algo.unrolled(model, steps)
+    q, next_q = algo.unroll(model, steps)
     assert np.allclose(q.max(-1), values[3:], atol=1e-5)
     assert np.allclose(next_q[2], q[3], atol=1e-5)
 
@@ -64,7 +69,7 @@ def test_a_sequence_starts_from_its_stored_memory():
     algo = R2D2(value_rescaling=None, **SMALL | {"burn_in": 0})
     model = algo.build(SPEC, KEY)
     steps, values = acted(algo, model)
-    q, _ = algo.unrolled(model, jax.tree.map(lambda x: x[3:], steps))
+    q, _ = algo.unroll(model, jax.tree.map(lambda x: x[3:], steps))
     assert np.allclose(q.max(-1), values[3:], atol=1e-5)
 
 
@@ -74,9 +79,7 @@ def test_the_burn_in_shapes_the_values_but_gets_no_gradient_to_the_weights():
     steps, _ = acted(algo, model)
 
     def gradient(algo, steps):
-        return (
-            jax.grad(lambda own: algo.unrolled(own, steps)[0][-4:].sum())(model).q.hidden[0].weight
-        )
+        return jax.grad(lambda own: algo.unroll(own, steps)[0][-4:].sum())(model).q.hidden[0].weight
 
     cut_off = gradient(cold, jax.tree.map(lambda x: x[3:], steps))
     assert np.allclose(gradient(algo, steps), cut_off, atol=1e-5)
@@ -87,18 +90,20 @@ def test_a_sequences_priority_mixes_its_largest_and_its_mean_error():
     algo = R2D2(gamma=0, value_rescaling=None, **SMALL)
     model = jax.tree.map(jnp.zeros_like, algo.build(SPEC, KEY))
     steps = acted(algo, model)[0]._replace(reward=jnp.array([99.0, 99, 99, 1, -10, 2, 3])[:, None])
-    priority = algo.fit(model, model, window([[0]])._replace(steps=steps), KEY).priorities
+    priority = algo.loss(model, model, window([[0]])._replace(steps=steps), KEY).priorities
     assert priority == pytest.approx(0.9 * 10 + 0.1 * 4)
 
 
 def test_each_copy_has_its_own_epsilon():
-    assert np.allclose(R2D2().chance_of_random(START, 8).ravel(), 0.4 ** np.arange(1, 9))
+    assert np.allclose(R2D2().epsilons(START, 8).ravel(), 0.4 ** np.arange(1, 9))
 
 
 def transformer_outputs(x, **options):
     algo = R2D2GTrXL(net_arch=(8,), n_layers=2, attention_span=2, **options)
     network = algo.build(SPEC, KEY).q
-    return network.cell.unroll(network.blank()[None], x, jnp.zeros((len(x), 1), bool), None)[1]
+    return network.cell.unroll(
+        network.initial_state()[None], x, jnp.zeros((len(x), 1), bool), None
+    )[1]
 
 
 def test_an_input_reaches_no_earlier_output_and_as_far_as_the_layers_spans():
@@ -113,7 +118,11 @@ def test_closed_gates_make_the_transformer_the_identity():
 
 
 def test_episodic_novelty():
-    visits, here, distances = Visits.empty(16, 2), jnp.ones(2), Moments.empty().add(jnp.ones(100))
+    visits, here, distances = (
+        EpisodicMemory.empty(16, 2),
+        jnp.ones(2),
+        Moments.empty().add(jnp.ones(100)),
+    )
     for count in range(12):
         drift = 1e-3 * count
         visits, reward, _ = visits.visit(here + drift, distances)
@@ -175,3 +184,38 @@ def test_a_t_maze_of_length_ten(algo):
     run = canter.train(algo, env, eval_every=0, progress=False, **options)
     success = canter.evaluate(run.policy, env, episodes=400).returns.mean()
     assert 0.4 < success < 0.6 if algo == "dqn" else success > 0.95
+
+
+def with_values(model, q):
+    """Its network gives these values, whatever it is shown."""
+    model = jax.tree.map(jnp.zeros_like, model)
+    return eqx.tree_at(lambda model: model.q.output.bias, model, jnp.array(q, float))
+
+
+@pytest.mark.parametrize("rescaling", [None, 0.01])
+def test_r2d2s_target_sums_n_rewards_and_bootstraps_by_double_q_from_the_target_network(rescaling):
+    options = {"gamma": 0.5, "return_steps": 2, "dueling": False, "value_rescaling": rescaling}
+    algo = R2D2(**SMALL | options | {"burn_in": 4, "sequence_length": 3})
+
+    def rescale(x):
+        return np.array(x) if rescaling is None else value_rescale(jnp.array(x), rescaling)
+
+    model = with_values(algo.build(SPEC, KEY), [0, -1, -1])
+    target = with_values(model, rescale([8.0, 99, 99]))
+    steps = acted(algo, model)[0]._replace(reward=jnp.array([0.0] * 4 + [1, 2, 4])[:, None])
+    losses = algo.loss(model, target, window([[0]])._replace(steps=steps), KEY)
+    targets = rescale([1 + 2 / 2 + 8 / 4, 2 + 4 / 2 + 8 / 4, 4 + 8 / 2])
+    assert losses.terms["loss/q"] == pytest.approx((targets**2).mean().item() / 2, rel=1e-4)
+
+
+def test_ngu_adds_each_policys_share_of_novelty_and_cuts_its_trace_at_a_random_action():
+    algo = NGU(n_policies=2, novelty_weight=0.5, gamma=0.5, retrace_lambda=1)
+    steps = sequence([[0]] * 3, [1.0, 1, 1], range(4)).steps
+    zeros, was_greedy = jnp.zeros((3, 1)), jnp.array([[True], [True], [False]])
+
+    def targets(policy):
+        context = NGUContext(None, None, Intrinsic(jnp.full((3, 1), policy), zeros + 4, zeros))
+        values = TargetValues(zeros, was_greedy, zeros)
+        return algo.td_targets(steps._replace(extras=context), values).ravel().tolist()
+
+    assert (targets(0), targets(1)) == ([1.5, 1, 1], [4.5, 3, 3])

@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from algos.batches import ONE, linear, zeroed
 from gymnasium import spaces
 from helpers import train_small
 
@@ -59,7 +60,7 @@ def test_the_target_is_the_smaller_critic_plus_the_entropy():
     state = state._replace(targets={"critics": tuple(map(flat, state.target.critics, (7, 4)))})
     zero, no = jnp.zeros((1, 50_000)), jnp.zeros((1, 50_000), bool)
     steps = Step(Obs(zero), zero[..., None], zero + 10, zero, Obs(zero), no, no, no)
-    update = algo.update(state, Window(steps, ~no, zero[0] + 1), KEY, Clock(0, 0))
+    update = algo.learn(state, Window(steps, ~no, zero[0] + 1), KEY, Clock(0, 0))
     entropy = 0.6698  # of the tanh of a standard Gaussian, by quadrature
     assert update.priorities.mean() == pytest.approx(10 + 0.5 * (4 + 2 * entropy), abs=0.01)
     assert [critic.output.bias for critic in update.state.target.critics] == [5.25, 3]
@@ -74,3 +75,19 @@ def test_warm_up_is_uniform_and_its_noise_may_be_correlated(correlation, expecte
     actions = np.ravel([policy.act(0, explore=True) for _ in range(10_000)])
     assert np.quantile(actions, [0.1, 0.5, 0.9]) == pytest.approx([-0.8, 0, 0.8], abs=0.07)
     assert np.corrcoef(actions[1:], actions[:-1])[0, 1] == pytest.approx(expected, abs=0.03)
+
+
+def test_the_actor_follows_the_smaller_critic():
+    algo = SAC(net_arch=(), ent_coef=0, learning_rate=0.1)
+    state = zeroed(algo)
+    larger, smaller = state.model.critics
+    state = state.with_parts(critics=(linear(larger, 9, slopes=1), linear(smaller, 0, slopes=-1)))
+    actor = algo.update_actor(state, ONE, jnp.zeros((1, 1)), KEY, Clock(0, 0))[0].model.actor
+    assert actor.output.bias[0] == pytest.approx(-0.1, rel=1e-4)  # Adam's first step is its rate
+
+
+@pytest.mark.parametrize(("target", "change"), [(5, 0.1), (-5, -0.1)])
+def test_the_temperature_moves_the_entropy_towards_its_target(target, change):
+    algo = SAC(net_arch=(), target_entropy=target, learning_rate=0.1)
+    state, _ = algo.update_actor(zeroed(algo), ONE, jnp.zeros((1, 1)), KEY, Clock(0, 0))
+    assert state.model.log_temperature == pytest.approx(change, rel=1e-4)

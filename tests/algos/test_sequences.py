@@ -1,17 +1,18 @@
 """Decision Transformer and Diffuser, each beside behaviour cloning."""
 
 import warnings
+from types import SimpleNamespace
 
 import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from algos.batches import KEY, SETTLING, START, started
+from algos.batches import KEY, LINE, SETTLING, START, started
 from gymnasium import spaces
 
 import canter
-from canter.algos import DT
+from canter.algos import DT, PD
 from canter.core.experience import Obs
 from canter.core.spec import Spec
 from canter.envs.tasks.detour import walks
@@ -75,7 +76,7 @@ def test_the_return_to_come_stops_at_each_episodes_end():
     ends = np.array([0, 0, 1, 0, 1], bool)
     data = canter.Dataset.from_arrays(np.zeros(5), np.arange(5), [1, -2, 4, 8, -9], terminated=ends)
     _, batch = hindsight(DT(sequence_length=2), data, [1, 3])
-    assert (batch.time.T.tolist(), batch.to_come.T.tolist()) == (
+    assert (batch.time.T.tolist(), batch.return_to_go.T.tolist()) == (
         [[1, 2], [0, 1]],
         [[2, 4], [-1, -9]],
     )
@@ -133,3 +134,21 @@ def test_pd_goes_round_the_obstacle_into_which_bc_averages(tmp_path):
 
     assert upwards(0) == pytest.approx(0.5, abs=0.15)
     assert upwards(3) > 0.8
+
+
+def test_pds_plans_start_at_the_observation_and_follow_the_gradient_of_the_return():
+    def plan(guidance):
+        algo = PD(net_arch=(4,), sequence_length=2, diffusion_steps=2, guidance=guidance)
+        model = jax.eval_shape(lambda: algo.build(LINE, KEY))
+
+        def denoiser(plans, level):
+            return plans
+
+        denoiser.output = SimpleNamespace(bias=jnp.zeros(2))
+        model = model._replace(denoiser=denoiser, judge=lambda plans, _: plans[:, 0, 0])
+        return algo.plans(model, jnp.zeros((2, 1, 2, 2)), jnp.full((1, 1), 7.0))[0, 0]
+
+    unguided, once, twice = map(plan, (0, 0.1, 0.2))
+    assert unguided.tolist() == [0, 7]
+    assert twice[0] == pytest.approx(2 * once[0])
+    assert once[0] > 0

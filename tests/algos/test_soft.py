@@ -35,7 +35,9 @@ def test_munchausen_widens_the_action_gap_up_to_its_clip(kind, pays, expected):
 )
 def test_a_state_with_four_choices_is_worth_its_entropy(algo, worth):
     model = tabular(algo, np.zeros((2, 4)), actions=4)
-    assert algo.fit(model, model, window([[0]], next_obs=1), KEY).priorities == pytest.approx(worth)
+    assert algo.loss(model, model, window([[0]], next_obs=1), KEY).priorities == pytest.approx(
+        worth
+    )
 
 
 def test_sql_explores_by_its_softmax():
@@ -56,6 +58,6 @@ def test_sqn_finds_the_temperature_of_the_entropy_asked_for():
 def test_sqn_believes_the_lesser_of_its_twins():
     algo = SQN(net_arch=(8,))
     model = algo.build(BANDIT, KEY)
-    first, second = algo.estimates(model, HERE)
+    first, second = algo.each_networks_q(model, HERE)
     assert (first != second).all()
     assert (algo.q_values(model, HERE) == jnp.minimum(first, second)).all()

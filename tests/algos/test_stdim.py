@@ -38,13 +38,13 @@ class Ring(canter.JaxEnv):
 def test_each_place_on_a_ring_learns_its_successor():
     algo, later = DQNSTDIM(net_arch=(32,), contrast_weight=1), (PLACES + 1) % 32
     model = fitted(algo, SPEC, window(0 * PLACES[:, None], obs=PLACES, next_obs=later), 500)
-    assert model.auxiliary.losses(model.q, PLACES, later, None).max() < np.log(2)  # so it is first
+    assert model.contrast.losses(model.q, PLACES, later, None).max() < np.log(2)  # so it is first
 
 
 def test_the_contrast_alone_moves_the_hidden_layers():
     algo, batch = DQNSTDIM(net_arch=(8,)), window([[0], [0]], obs=[0, 1], next_obs=[1, 2])
     model = algo.build(SPEC, KEY)
-    grads = jax.grad(lambda own: algo.fit(own, model, batch, KEY).losses["loss/contrast"])(model)
+    grads = jax.grad(lambda own: algo.loss(own, model, batch, KEY).terms["loss/contrast"])(model)
     assert grads.q.hidden[0].weight.any()
     assert not grads.q.output.weight.any()
 

@@ -17,7 +17,7 @@ from algos.batches import (
 from gymnasium import spaces
 
 from canter.algos import TD3, TD3VAE
-from canter.algos.control.td3_vae import Chosen
+from canter.algos.actor_critic.td3_vae import StoredLatent
 from canter.core.spec import Spec
 
 SPEC = Spec(spaces.Discrete(1), spaces.Box(-1, 1, (8,)))
@@ -26,7 +26,9 @@ BEST = np.float32([0.5, -0.4])
 
 
 def with_latents(batch, latent, decoded):
-    return batch._replace(steps=batch.steps._replace(extras=Chosen(latent[None], decoded[None])))
+    return batch._replace(
+        steps=batch.steps._replace(extras=StoredLatent(latent[None], decoded[None]))
+    )
 
 
 @pytest.mark.slow
@@ -35,8 +37,8 @@ def test_it_keeps_to_the_plane_of_its_data_where_td3_strays():
     batch = window(places @ PLANE, -((places - BEST) ** 2).sum(-1), terminated=True)
     batch = with_latents(batch, jnp.zeros((256, 2)), jnp.zeros(256, bool))
     algo = TD3VAE(net_arch=(32, 32), latent_size=2, learning_rate=SETTLING | {"decay": 1000})
-    state, _ = repeated(algo.represent, started(algo, SPEC), batch, 1000)
-    state, _ = repeated(algo.update, state, batch, 1000)
+    state, _ = repeated(algo.update_vae, started(algo, SPEC), batch, 1000)
+    state, _ = repeated(algo.learn, state, batch, 1000)
 
     def place_and_distance(algo, model):
         action = algo.act(model, None, ONE, KEY, START, explore=False).action[0]
@@ -66,6 +68,6 @@ def test_the_latents_are_held_to_the_central_range_of_the_stored_actions():
     copying = jax.tree.map(lambda x: x.at[-1, 0].set(1) if x.ndim == 2 else x, state.model.encoder)
     copying = jax.tree.map(lambda x: x.at[1].set(-20) if x.ndim == 1 else x, copying)  # exactly
     batch = window(jnp.linspace(0, 1, 101)[:, None])
-    model = algo.represent(state.with_parts(encoder=copying), batch, KEY, START).state.model
+    model = algo.update_vae(state.with_parts(encoder=copying), batch, KEY, START).state.model
     assert np.ravel(model.statistics[:2]) == pytest.approx([0.05, 0.95])
     assert algo.act(model, None, ONE, KEY, START, explore=False).extras.latent == pytest.approx(0.5)

@@ -1,7 +1,9 @@
 """The policy gradients and the DDPG family, for teams."""
 
 from dataclasses import replace
+from functools import partial
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,12 +15,13 @@ from helpers import train_small
 from jax_tasks import Recall
 
 import canter
-from canter.algos import ATOC, COMA, HAPPO, JRPO, MADDPG, MAPPO, MAT
-from canter.algos.multi.atoc import Meetings
-from canter.algos.multi.coma import counterfactual_baseline
-from canter.algos.multi.happo import actors_of
-from canter.algos.multi.team import together, viewed
-from canter.algos.policy.learner import PolicyState, present_policy
+from canter.algos import ATOC, COMA, HAPPO, IPPO, JRPO, MADDPG, MAPPO, MAT
+from canter.algos.common.team import team_obs, with_team_reward
+from canter.algos.multi_agent.coma import counterfactual_baseline
+from canter.algos.multi_agent.happo import actors_of
+from canter.algos.policy_gradient.base import PolicyState
+from canter.algos.policy_gradient.batch import current_policy
+from canter.algos.policy_gradient.ppo import compute_advantages
 from canter.core.experience import Obs, Step
 from canter.core.team import TeamSpec
 from canter.nets.channel import nearest
@@ -58,10 +61,10 @@ def score(run, env, episodes=1):
 def test_a_death_does_not_end_the_team():
     """One terminates, one is cut while the third goes on, and then the third ends either way."""
     flags = lambda *rows: jnp.array(rows, bool)  # noqa: E731
-    following = Obs(None, alive=flags([0, 1, 1], [0, 1, 1], [0, 0, 1], [0, 0, 0]))
+    successors = Obs(None, alive=flags([0, 1, 1], [0, 1, 1], [0, 0, 1], [0, 0, 0]))
     cut, last = flags([0, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]), flags(0, 0, 1, 1)
-    steps = together(
-        Step(None, None, jnp.array([[3.0, 0, 0]] * 4), None, following, None, cut, last)
+    steps = with_team_reward(
+        Step(None, None, jnp.array([[3.0, 0, 0]] * 4), None, successors, None, cut, last)
     )
     assert steps.reward.ravel().tolist() == [1] * 4
     assert steps.terminated.ravel().tolist() == [0, 0, 0, 1]
@@ -89,7 +92,7 @@ def test_training_recomputes_what_acting_had_as_agents_join_and_die(algo):
 def test_only_the_copy_that_ends_forgets_in_a_central_critic():
     algo = MAPPO(memory="gru", net_arch=(4,), activation_fn="tanh")
     critic = algo.build(team(), KEY).critic
-    view = jax.tree.map(lambda x: jnp.stack([x, x]), viewed(shown(3)).value)
+    view = jax.tree.map(lambda x: jnp.stack([x, x]), team_obs(shown(3)).value)
     values = critic.unroll(jnp.zeros((1, 4)).repeat(3, 0), view, jnp.array([[1, 0, 0]] * 2, bool))
     assert np.isclose(values[0], values[1]).all((1, 2)).tolist() == [True, False, False]
 
@@ -97,12 +100,14 @@ def test_only_the_copy_that_ends_forgets_in_a_central_critic():
 @pytest.mark.parametrize("shared", [True, False])
 def test_an_agent_joins_with_a_blank_memory_also_as_a_successor(shared):
     actor = MAPPO(memory="gru", net_arch=(8,), share_parameters=shared).build(team(), KEY).actor
-    view = jax.tree.map(lambda x: x[:, None], viewed(shown(3)).value)
+    view = jax.tree.map(lambda x: x[:, None], team_obs(shown(3)).value)
     view = view._replace(alive=view.alive.at[0, 0, 2].set(False))
     now, after = (jax.tree.map(lambda x, t=t: x[t : t + 2], view) for t in (0, 1))
-    memory, going = actor.blank()[None], jnp.zeros((2, 1), bool)
-    _, outputs, following = actor.recall(memory, actor.features(now), going, actor.features(after))
-    np.testing.assert_allclose(following[0], outputs[1], atol=1e-6)
+    memory, going = actor.initial_state()[None], jnp.zeros((2, 1), bool)
+    _, outputs, successors = actor.unroll_features(
+        memory, actor.features(now), going, actor.features(after)
+    )
+    np.testing.assert_allclose(successors[0], outputs[1], atol=1e-6)
     first = actor.step(memory, jax.tree.map(lambda x: x[1], view))[1]
     assert np.isclose(first, outputs[1], atol=1e-6).all(-1).tolist() == [[False, False, True]]
 
@@ -120,10 +125,10 @@ def test_jrpo_clips_the_product_of_the_living_agents_ratios(algorithm, clipped):
     algo = algorithm(net_arch=(), normalize_advantage=False)
     model = algo.build(team(), KEY)
     obs = shown()._replace(alive=jnp.array([[True, True, False]]))
-    batch = algo.judged(model, one_step_episodes(algo, model, obs, lambda action: 1))
-    before = batch.log_prob - jnp.log(jnp.array([1.15, 1.15, 0.1]))
+    batch = compute_advantages(algo, model, one_step_episodes(algo, model, obs, lambda action: 1))
+    before = batch.old_log_prob - jnp.log(jnp.array([1.15, 1.15, 0.1]))
     _, logged = algo.loss(
-        model, batch._replace(log_prob=before, advantage=jnp.ones((1, 1, 3))), START
+        model, batch._replace(old_log_prob=before, advantage=jnp.ones((1, 1, 3))), START
     )
     assert logged["policy/clipped"] == clipped
     assert logged["loss/policy"] == pytest.approx(-1.2 if clipped else -1.15)
@@ -133,13 +138,15 @@ def test_happo_weighs_the_next_agent_by_the_new_ratios_of_the_one_before():
     algo = HAPPO(n_envs=64, n_steps=1, net_arch=(), learning_rate=0.05, value_norm=None)
     model = algo.build(team(), KEY)
     state = algo.init(model)
-    batch = algo.examples(state, one_step_episodes(algo, model, shown(64), lambda a: a[:, 1:2]))
-    actors = PolicyState(actors_of(model), state.auxiliary)
-    actors, weighted, _ = algo.take_turn(actors, batch, 1, KEY, START)
-    ratios = jnp.exp(present_policy(actors.model, batch).log_prob(batch.action) - batch.log_prob)
+    _, batch = algo.prepare(state, one_step_episodes(algo, model, shown(64), lambda a: a[:, 1:2]))
+    actors = PolicyState(actors_of(model), state.actor_optimizers)
+    actors, weighted, _ = algo.update_agent(actors, batch, 1, KEY, START)
+    ratios = jnp.exp(
+        current_policy(actors.model, batch).log_prob(batch.action) - batch.old_log_prob
+    )
     np.testing.assert_allclose(ratios[..., [0, 2]], 1, atol=1e-6)
     assert np.abs(ratios[..., 1] - 1).mean() > 0.1
-    np.testing.assert_allclose(weighted.advantage, ratios[..., 1:2] * batch.advantage, rtol=1e-4)
+    np.testing.assert_allclose(weighted, ratios[..., 1:2] * batch.advantage, rtol=1e-4)
 
 
 @pytest.mark.slow
@@ -162,10 +169,12 @@ def test_a_game_that_needs_different_roles(algo, options, lowest, highest):
 def test_mat_conditions_an_agent_on_the_actions_before_it_and_on_the_living(decentralized):
     algo = MAT(net_arch=(8,), n_heads=2, decentralized=decentralized)
     model = algo.build(team(), KEY)
-    batch = algo.judged(model, one_step_episodes(algo, model, shown(), lambda action: 0))
+    batch = compute_advantages(
+        algo, model, one_step_episodes(algo, model, shown(), lambda action: 0)
+    )
 
     def moved(other, batch=batch):
-        outputs = (algo.predictions(model, one)[0] for one in (batch, other))
+        outputs = (algo.predict(model, one)[0] for one in (batch, other))
         return (next(outputs) != next(outputs)).any(-1).ravel().tolist()
 
     def with_the_last_shown(value, alive):
@@ -190,7 +199,8 @@ def test_coma_credits_only_the_agent_that_matters():
         model = algo.build(team(), KEY)
         steps = one_step_episodes(algo, model, shown(256), lambda action: action[:, :1])
         model = replace(model, critic=learn(algo.init(model), steps, KEY, START).state.model.critic)
-        return np.abs(algo.judged(model, steps).advantage).mean((0, 1))
+        estimate = getattr(algo, "compute_advantages", partial(compute_advantages, algo))
+        return np.abs(estimate(model, steps).advantage).mean((0, 1))
 
     options = {
         "n_envs": 256,
@@ -200,7 +210,7 @@ def test_coma_credits_only_the_agent_that_matters():
         "net_arch": (16,),
     }
     coma, mappo = COMA(**options), MAPPO(value_norm=None, **options | {"net_arch": ()})
-    assert spread_of_advantages(coma, coma.fit_critic) == pytest.approx([0.5, 0, 0], abs=0.07)
+    assert spread_of_advantages(coma, coma.update_critic) == pytest.approx([0.5, 0, 0], abs=0.07)
     assert spread_of_advantages(mappo, mappo.update) == pytest.approx([0.5] * 3, abs=0.07)
 
 
@@ -208,7 +218,7 @@ def test_coma_credits_only_the_agent_that_matters():
 def test_maddpgs_critic_sees_the_others_actions(algorithm, heeds):
     algo, obs = algorithm(net_arch=(16,)), shown()
     model = algo.build(team(POINT), KEY)
-    features = model.critic.step(None, viewed(obs).value)[1]
+    features = model.critic.step(None, team_obs(obs).value)[1]
     slopes = jax.grad(lambda a: algo.q_values(model, features, a, a, obs.alive)[0, 0])(obs.value)
     assert slopes[0].any(-1).tolist() == [True, heeds, heeds]
 
@@ -232,8 +242,8 @@ def test_an_agent_hears_only_through_its_groups(groups, heard):
     model = algo.build(team(POINT), KEY)
 
     def last_agents_output(value):
-        thoughts = algo.trunk(model)(viewed(obs._replace(value=value)).value)
-        return algo.outputs(model, thoughts, obs.alive, Meetings(jnp.array([groups]), 0))[0, 2, 0]
+        thoughts = model.actor.thinking(team_obs(obs._replace(value=value)).value)
+        return model.actor.outputs(thoughts, jnp.array([groups]), obs.alive)[0, 2, 0]
 
     assert jax.grad(last_agents_output)(obs.value)[0].any(-1).tolist() == heard
 
@@ -248,3 +258,23 @@ def test_a_task_that_needs_a_message(algo, lowest, highest):
         algo, Message, steps=12_000, learning_rate=SETTLING | {"start": 3e-3}, **options
     )
     assert lowest <= score(run, Message, 64) <= highest
+
+
+@pytest.mark.parametrize(("algorithm", "heeds"), [(MAPPO, True), (IPPO, False)])
+def test_an_agents_critic_sees_the_others_in_mappo_and_not_in_ippo(algorithm, heeds):
+    algo, obs = algorithm(net_arch=()), shown()
+    critic = algo.build(team(), KEY).critic
+
+    def first_agents_value(value):
+        return critic.step(None, team_obs(obs._replace(value=value)).value)[1][0, 0, 0]
+
+    assert jax.grad(first_agents_value)(obs.value)[0].any(-1).tolist() == [True, heeds, heeds]
+
+
+def test_comas_advantage_is_the_value_of_the_action_less_its_baseline():
+    algo = COMA(net_arch=(4,))
+    model = jax.tree.map(jnp.zeros_like, algo.build(team(), KEY))
+    model = eqx.tree_at(lambda m: m.critic.head.output.bias, model, jnp.array([4.0, 0]))
+    steps = one_step_episodes(algo, model, shown(8), lambda action: 0)
+    advantage = algo.compute_advantages(model, steps).advantage
+    np.testing.assert_allclose(advantage, 2 - 4 * steps.action[..., 0])

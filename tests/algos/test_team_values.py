@@ -13,12 +13,12 @@ from gymnasium import spaces
 from helpers import train_small
 
 import canter
-from canter.algos import MADQN, QMIX, VDN, WQMIX, CollaQ
-from canter.algos.multi.team import viewed
+from canter.algos import MADQN, QMIX, QTRAN, VDN, WQMIX, CollaQ
+from canter.algos.common.team import team_obs
 from canter.algos.registry import find
 from canter.core.experience import Obs, Step, Window
 from canter.core.team import TeamSpec
-from canter.nets.team import View
+from canter.nets.team import TeamObs
 
 POINT = spaces.Box(-1, 1, (3,))
 SPEC = TeamSpec.of(dict.fromkeys("ab", (POINT, spaces.Discrete(2))), POINT)
@@ -31,7 +31,7 @@ def shown(key=KEY, alive=(True, True)):
 
 
 def seen(algo, model, obs):
-    return algo._step(model, algo.begin(model), viewed(obs))[1]
+    return algo.step(model, algo.begin(model).cells, team_obs(obs))[1]
 
 
 def window(algo, model, rewards, obs=None, next_obs=None, action=(0, 0)):
@@ -81,7 +81,7 @@ def test_the_non_monotonic_game(algo, options, earned):
     if algo != "qmix":  # the unrestricted value has the whole table
         algo, model = policy._actor.algo, jax.tree.map(jnp.asarray, policy._weights.model)
         now = seen(algo, model, Obs(jnp.zeros((9, 2), int), alive=jnp.ones((9, 2), bool)))
-        table = algo.estimate(model, now, jnp.indices((3, 3)).reshape(2, 9).T).reshape(3, 3)
+        table = algo.bootstrap_q(model, now, jnp.indices((3, 3)).reshape(2, 9).T).reshape(3, 3)
         np.testing.assert_allclose(
             table * policy._weights.normalizer.reward_scale, env.payoff, atol=0.2
         )
@@ -90,10 +90,8 @@ def test_the_non_monotonic_game(algo, options, earned):
 def test_qmixs_mixer_never_falls_as_a_utility_rises():
     algo, (first, second) = QMIX(), jax.random.split(KEY)
     model = algo.build(SPEC, KEY)
-    view = View(None, jnp.ones((500, 2), bool), 5 * jax.random.normal(first, (500, 3)))
-    slopes = jax.grad(lambda q: algo.mixed(model, q, view).sum())(
-        jax.random.normal(second, (500, 2))
-    )
+    view = TeamObs(None, jnp.ones((500, 2), bool), 5 * jax.random.normal(first, (500, 3)))
+    slopes = jax.grad(lambda q: algo.mix(model, q, view).sum())(jax.random.normal(second, (500, 2)))
     assert slopes.min() >= 0
     assert slopes.std() > 0.1  # unlike a sum's
 
@@ -112,7 +110,7 @@ def test_a_target_counts_only_legal_actions_of_living_agents(next_obs, target):
     model = algo.build(SPEC, KEY)
     model = replace(model, q=constant(model.q, [1, 100]))
     batch = window(algo, model, [2.0], next_obs=shown()._replace(**next_obs))
-    assert algo.fit(model, model, batch, KEY).priorities[0] == pytest.approx(0.9 * target)
+    assert algo.loss(model, model, batch, KEY).priorities[0] == pytest.approx(0.9 * target)
 
 
 @pytest.mark.parametrize(
@@ -128,8 +126,8 @@ def test_a_target_counts_only_legal_actions_of_living_agents(next_obs, target):
 def test_wqmixs_weights(weighting, action, y, weight):
     algo = WQMIX(weighting=weighting, low_weight=0.1)
     model = algo.build(SPEC, KEY)
-    model = replace(model, q=constant(model.q, [0, 1]), auxiliary=constant(model.auxiliary, [60]))
-    losses, error = algo.losses(
+    model = replace(model, q=constant(model.q, [0, 1]), star_mixer=constant(model.star_mixer, [60]))
+    losses, error = algo.td_losses(
         model, seen(algo, model, shown()), jnp.array([action]), jnp.full((1, 1), y)
     )
     assert losses["loss/q"] == pytest.approx(weight * error**2 / 2)
@@ -142,10 +140,10 @@ def test_madqn_bootstraps_from_the_team_that_sees_the_state():
     batch = window(algo, model, [1.0, 1, 1])
     for own in (0, 1000):
         target = replace(
-            model, q=constant(model.q, [own] * 2), second=constant(model.second, [8, 8])
+            model, q=constant(model.q, [own] * 2), central_q=constant(model.central_q, [8, 8])
         )
         returns = np.array([1.75 + 16 / 8, 1.5 + 16 / 4, 1 + 16 / 2])
-        losses = algo.fit(model, target, batch, KEY).losses
+        losses = algo.loss(model, target, batch, KEY).terms
         assert [*losses.values()] == pytest.approx([(returns**2).mean() / 2] * 2)
 
 
@@ -174,16 +172,41 @@ def test_collaq_takes_allies_out_of_a_dict():
     space = spaces.Dict(own=POINT, allies=POINT)
     algo, spec = CollaQ(ally_features=["allies"]), TeamSpec.of({"a": (space, spaces.Discrete(2))})
     algo.check(spec)
-    view = View({"own": jnp.ones((1, 1, 3)), "allies": jnp.ones((1, 1, 3))}, jnp.ones((1, 1), bool))
-    alone = algo.shown(algo.build(spec, KEY), view)[0].value
+    view = TeamObs(
+        {"own": jnp.ones((1, 1, 3)), "allies": jnp.ones((1, 1, 3))}, jnp.ones((1, 1), bool)
+    )
+    alone = algo.network_inputs(algo.build(spec, KEY), view)[0].value
     assert (alone["own"].sum(), alone["allies"].sum()) == (3, 0)
 
 
 def test_collaq_penalises_residuals_of_opposite_signs():
     algo = CollaQ(ally_features=[0], alone_weight=3)
     model = algo.build(SPEC, KEY)
-    model = replace(model, second=constant(model.second, [1, -1]))
+    model = replace(model, collab_q=constant(model.collab_q, [1, -1]))
     assert (
-        algo.fit(model, model, window(algo, model, [0.0], action=(0, 1)), KEY).losses["loss/alone"]
+        algo.loss(model, model, window(algo, model, [0.0], action=(0, 1)), KEY).terms["loss/alone"]
         == 3
     )
+
+
+def test_qmixs_mixer_has_the_papers_two_layers():
+    algo = QMIX(mixer_width=1)
+    model = algo.build(SPEC, KEY)
+    model = replace(model, mixer=constant(model.mixer, [100, 1, -2, 3, -4]))  # b₂, b₁, W₂, W₁
+    q_tot = algo.mix(model, jnp.array([[1.0, 2]]), team_obs(shown()).value)
+    assert q_tot.item() == 100 + 2 * (1 + 3 * 1 + 4 * 2)
+
+
+@pytest.mark.parametrize(("joint", "greedy_gap", "taken_gap"), [(1, 6, 0), (10, -3, -9)])
+def test_qtran_matches_the_joint_q_at_the_greedy_action_and_stays_above_it_elsewhere(
+    joint, greedy_gap, taken_gap
+):
+    """Each agent's Q is 0 for the action taken and 3 for the greedy one, and V is 1."""
+    algo = QTRAN()
+    model = algo.build(SPEC, KEY)
+    mixer = model.mixer._replace(q=constant(model.mixer.q, [joint]), v=constant(model.mixer.v, [1]))
+    model = replace(model, q=constant(model.q, [0, 3] + [0] * 32), mixer=mixer)
+    losses, _ = algo.td_losses(model, seen(algo, model, shown()), jnp.zeros((1, 2), int), 0.0)
+    assert [loss.item() for loss in losses.values()] == [
+        x**2 / 2 for x in (joint, greedy_gap, taken_gap)
+    ]

@@ -32,12 +32,12 @@ def loss_when_action_1_is_worth(worth, name, legal):
     next_obs = batch.steps.next_obs._replace(mask=jnp.array([[[True, legal]]]))
     steps = batch.steps._replace(obs=obs, next_obs=next_obs)
     if name == "pqn":
-        return algo.learn(algo.init(model), steps, KEY, START).metrics["loss/q"]
+        return algo.update(algo.init(model), steps, KEY, START).metrics["loss/q"]
     if algo.about.family == "recurrent":
-        steps = steps._replace(extras=algo.stored(algo.begin(model).context))
+        steps = steps._replace(extras=algo.begin(model).context)
         extras = jax.tree.map(lambda x: x[None, None], steps.extras)
         steps = jax.tree.map(lambda x: x.repeat(2, 0), steps._replace(extras=extras))
-    return algo.fit(model, model, batch._replace(steps=steps), KEY).losses["loss/q"]
+    return algo.loss(model, model, batch._replace(steps=steps), KEY).terms["loss/q"]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,6 +1,7 @@
 """Early refusal: what cannot work is named before anything compiles."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from logs import bandit
 import canter
 from canter.algos.registry import REGISTRY, find
 from canter.cli.listing import described
+from canter.run.acting import Actor
 from canter.run.assembly import Assembly
 from canter.testing.subject import Subject
 from canter.testing.tasks import Bounded, Everything, Masked, Task, numpy_rule
@@ -39,7 +41,12 @@ def test_each_gap_in_the_table_is_a_refusal(algo, feature):
     }.get(feature, (partial(Task, feature), {}, f"does not take {feature.replace('_', '-')}"))
     refused = partial(train_small, algo, env, **any_data(algo) | options)
     if feature == "value":
-        refused, cause = partial(find(algo)().value, None, None, None), "learns no estimate"
+        actor = SimpleNamespace(algo=find(algo)())
+        estimate = partial(Actor.value, actor, of_cost=False)
+        refused = partial(
+            actor.algo.value if actor.algo.learns_reward else estimate, None, None, None
+        )
+        cause = "learns no estimate"
     with pytest.raises(canter.CanterError, match=cause):
         refused()
 

@@ -25,7 +25,7 @@ def test_a_large_masked_categorical(count):
     logits = jax.random.uniform(KEY, legal.shape, minval=-50, maxval=50)
     policy = Categorical.masked(logits, legal)
     action = policy.sample(KEY)
-    assert set(np.ravel([action, policy.best()]).tolist()) <= set([7, 700, 1399][:count])
+    assert set(np.ravel([action, policy.greedy_action()]).tolist()) <= set([7, 700, 1399][:count])
 
     def objective(logits):
         policy = Categorical.masked(logits, legal)
@@ -67,7 +67,7 @@ def test_the_truncated_gaussian_is_scipys(location, spread):
     action, log_prob = map(np.asarray, policy.from_noise(NOISE))
     assert log_prob == pytest.approx(exact.logpdf(action[:, 0]), abs=1e-3)
     assert stats.kstest(action[:, 0], exact.cdf).statistic < 0.015
-    assert policy.best()[0, 0] == pytest.approx(exact.mean(), abs=1e-4)
+    assert policy.greedy_action()[0, 0] == pytest.approx(exact.mean(), abs=1e-4)
 
 
 @pytest.mark.parametrize(("kind", "edge"), [(TanhGaussian, 30.0), (TruncatedGaussian, 1.0)])
@@ -103,7 +103,7 @@ def test_kl_divergences():
 def test_a_hybrid_is_the_product_of_its_two_parts():
     choice = Categorical.masked(jnp.zeros((1, 3)), jnp.array([[False, True, True]]))
     both = Hybrid(choice, Gaussian(jnp.array([0.5]), jnp.zeros(1)))
-    assert both.best().tolist() == [1, 0.5]
+    assert both.greedy_action().tolist() == [1, 0.5]
     assert both.log_prob(jnp.array([2, 1.5])) == pytest.approx(np.log(0.5) + stats.norm.logpdf(1))
     assert both.entropy() == pytest.approx(np.log(2) + stats.norm.entropy())
     assert set(jax.vmap(both.sample)(jax.random.split(jax.random.key(0), 40))[:, 0].tolist()) == {

@@ -4,13 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from canter.maths.returns import Trajectory, generalized_advantages
+from canter.core.experience import Step
+from canter.maths.returns import Trajectory, gae
 
 
 def advantages(reward, value, next_value, terminated, truncated, gamma=0.9, gae_lambda=1.0):
     numbers = (jnp.array(x, float) for x in (reward, value, next_value))
     flags = (jnp.array(x, bool) for x in (terminated, truncated))
-    return generalized_advantages(*numbers, *flags, gamma, gae_lambda).tolist()
+    reward, value, next_value = numbers
+    steps = Step(None, None, reward, None, None, *flags, None)
+    return gae(steps, value, next_value, gamma, gae_lambda)[0].tolist()
 
 
 @pytest.mark.parametrize(("final", "expected"), [(0, [1.9, 1, 100]), (10, [10, 10, 100])])

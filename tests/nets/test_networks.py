@@ -64,7 +64,9 @@ def test_channels_may_come_first_or_last():
 def test_memory_reaches_the_end_of_an_episode_and_no_further(memory):
     network = Network(spaces.Box(-1, 1, (2,)), (8,), 1, KEY, activation="tanh", memory=memory)
     x, last = jax.random.normal(KEY, (6, 1, 2)), (jnp.arange(6) == 2)[:, None]
-    before, after = (network.unroll(network.blank()[None], x, last) for x in (x, x.at[0].add(1)))
+    before, after = (
+        network.unroll(network.initial_state()[None], x, last) for x in (x, x.at[0].add(1))
+    )
     assert (before != after).ravel().tolist() == [True] * 3 + [False] * 3
 
 

@@ -12,7 +12,7 @@ import pytest
 from helpers import close_arrays, train_small
 
 import canter
-from canter.algos.value.dqn import DeepQ
+from canter.algos import DQN
 from canter.testing.jax_tasks import Drift
 from canter.testing.subject import same_arrays, stop_at, weights
 from canter.testing.tasks import Secret, Task
@@ -119,16 +119,16 @@ def test_debugging_shows_real_values_and_learns_the_same():
             seen.append(("step", int(action)))
             return super().step(state, action, key)
 
-    class Nosy(DeepQ):
+    class Nosy(DQN):
         about: ClassVar = canter.agent.About("nosy", "value", "", ("discrete",))
 
         def act(self, model, memory, obs, key, clock, *, explore):
             seen.append(("act", float(obs.value.sum())))
             return super().act(model, memory, obs, key, clock, explore=explore)
 
-        def learn(self, state, window, key, clock):
+        def update(self, state, window, key, clock):
             seen.append(("learn", float(window.steps.reward.sum())))
-            return super().learn(state, window, key, clock)
+            return super().update(state, window, key, clock)
 
     options = {
         "steps": 16,

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from canter import algos
-from canter.algos.asymmetric import check_keys
-from canter.core.agent import Algorithm, critic_only_keys
+from canter.algos.common.asymmetric import check_keys
+from canter.core.agent import Algorithm, critic_only_keys, uses_saute
 from canter.core.errors import EnvError, OptionError, suggestion
 from canter.core.spaces import label, leaves
 from canter.core.spec import ActionKind, Spec
@@ -72,6 +72,8 @@ def check_fit(algorithm: Algorithm, spec: Spec) -> None:
             f"{about.name} trains a team, in a PettingZoo parallel environment, but this one has "
             f"one agent. {_advice('These train one', fitting(kind, []))}"
         )
+    if spec.agent_axis and uses_saute(algorithm):
+        raise OptionError("saute holds one agent to a budget, so it does not apply to a team.")
     if kind not in about.actions:
         raise EnvError(
             f"{about.name} does not take {kind.replace('_', '-')} actions such as "

@@ -44,9 +44,12 @@ class Decision(NamedTuple):
     extras: Tree = None  # kept as `Step.extras`
 
 
+Metrics = dict[str, Float[Array, ""]]
+
+
 class Update(NamedTuple):
     state: Any
-    metrics: dict[str, Float[Array, ""]]
+    metrics: Metrics
     priorities: Float[Array, " batch"] | None = None  # each row's absolute TD error, or the like
 
 

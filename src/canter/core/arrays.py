@@ -16,7 +16,7 @@ def namespace(array: AnyArray) -> Any:
     return array.__array_namespace__() if hasattr(array, "__array_namespace__") else np
 
 
-def aligned(flags: AnyArray, array: AnyArray) -> AnyArray:
+def expand_like(flags: AnyArray, array: AnyArray) -> AnyArray:
     """`flags` with axes added at the end, so that it lines up with the leading axes of `array`."""
     return flags.reshape(flags.shape + (1,) * (array.ndim - flags.ndim))
 

@@ -81,7 +81,7 @@ class Hindsight(NamedTuple):
 
     window: Window
     time: AnyArray  # steps before it
-    to_come: AnyArray  # the rewards from it to the episode's end, undiscounted and raw
+    return_to_go: AnyArray  # the rewards from it to the episode's end, undiscounted and raw
     returns: ReturnRange
 
 

@@ -1,7 +1,7 @@
 """Typed options, checked where they are given."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -55,6 +55,9 @@ class Options(BaseModel):
             raise OptionError(_explain(error, options)) from None
 
 
+SomeOptions = TypeVar("SomeOptions", bound=Options)
+
+
 def refuse_unknown(given: Iterable[str], known: Iterable[str], owner: str) -> None:
     known = list(known)
     for name in given:
@@ -79,3 +82,9 @@ def _explain(error: ValidationError, given: dict[str, Any]) -> str:
     if name not in given:
         return f"{name} is missing."
     return f"{name}={given[name]!r} is not valid: it {', or it '.join(dict.fromkeys(reasons))}."
+
+
+def with_same_options(kind: type[SomeOptions], options: Options, **others: Any) -> SomeOptions:
+    """Return a `kind` with the options that the two share. They may be traced, so go unchecked."""
+    shared = {name: value for name, value in options if name in kind.model_fields}
+    return kind.model_construct(**shared | others)

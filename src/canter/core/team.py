@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from canter.core.arrays import AnyArray, Tree, aligned, map_arrays, namespace
+from canter.core.arrays import AnyArray, Tree, expand_like, map_arrays, namespace
 from canter.core.errors import EnvError
 from canter.core.experience import Obs
 from canter.core.spaces import blank, from_json, leaves, same_layout, same_space, to_json
@@ -112,7 +112,7 @@ class TeamSpec(Spec):
 
         def stacked(blank: np.ndarray, *parts: AnyArray) -> AnyArray:
             whole = xp.stack([xp.broadcast_to(part, (rows, *blank.shape)) for part in parts], 1)
-            return whole if complete else xp.where(aligned(alive, whole), whole, blank)
+            return whole if complete else xp.where(expand_like(alive, whole), whole, blank)
 
         if self.kinds is not None:
             pairs = zip(self.kinds, own, strict=True)

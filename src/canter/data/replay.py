@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from canter.core.agent import Recent, Replayed
-from canter.core.arrays import aligned
+from canter.core.arrays import expand_like
 from canter.core.experience import Step, Window
 from canter.core.schedule import Clock
 from canter.data.frames import Layout
@@ -146,14 +146,14 @@ class Replay:
         steps = self._steps(state, (state.cursor - 1 - age) % self.capacity)
         alive = age < state.filled
         if steps.obs.alive is not None:
-            alive = aligned(alive, steps.obs.alive) & steps.obs.alive
+            alive = expand_like(alive, steps.obs.alive) & steps.obs.alive
         return steps._replace(obs=steps.obs._replace(alive=alive))
 
     def cut(self, state: ReplayState, copies: Bool[Array, " copies"]) -> ReplayState:
         """Mark their episodes in progress as truncated, for when the environments are gone."""
         newest = (state.cursor - self.n_envs + jnp.arange(self.n_envs)) % self.capacity
         steps = state.steps
-        going = aligned(copies & ~steps.last[newest], steps.truncated)
+        going = expand_like(copies & ~steps.last[newest], steps.truncated)
         truncated = steps.truncated.at[newest].set(steps.truncated[newest] | going)
         last = steps.last.at[newest].set(steps.last[newest] | copies)
         return state._replace(steps=steps._replace(truncated=truncated, last=last))
@@ -216,7 +216,7 @@ def _merged(own: Window, shown: Window, demonstrated: Bool[Array, " batch"]) -> 
         steps = steps._replace(obs=steps.obs._replace(alive=jnp.ones_like(own.steps.obs.alive)))
 
     def either(theirs: Array, ours: Array) -> Array:
-        return jnp.where(aligned(demonstrated[None], ours), theirs.astype(ours.dtype), ours)
+        return jnp.where(expand_like(demonstrated[None], ours), theirs.astype(ours.dtype), ours)
 
     steps, valid = jax.tree.map(either, (steps, shown.valid), (own.steps, own.valid))
     return Window(steps, valid, own.weight, demonstrated)

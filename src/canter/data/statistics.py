@@ -42,11 +42,13 @@ def discounted_sums(data: Transitions, values: np.ndarray, gamma: float) -> np.n
 def hindsight(data: Transitions, training: np.ndarray) -> dict[str, Any]:
     """The fields of a `Store` that say where each step lies in its episode."""
     earned = np.cumsum(data.rewards, dtype=float)
-    to_come = (np.repeat(earned[data.lasts], data.sizes) - earned + data.rewards).astype(np.float32)
-    known, wholes = to_come[training], to_come[data.firsts[training[data.firsts]]]
+    return_to_go = (np.repeat(earned[data.lasts], data.sizes) - earned + data.rewards).astype(
+        np.float32
+    )
+    known, wholes = return_to_go[training], return_to_go[data.firsts[training[data.firsts]]]
     return {
         "time": (np.arange(len(earned)) - np.repeat(data.firsts, data.sizes)).astype(np.int32),
-        "to_come": to_come,
+        "return_to_go": return_to_go,
         "returns": ReturnRange(known.min(), known.max(), wholes.max()),
     }
 

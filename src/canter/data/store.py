@@ -28,7 +28,7 @@ class Store(NamedTuple):
     value_per_cost: Float[AnyArray, ""]  # see `Survey`
     spent: Float[AnyArray, " rows"] | None = None  # in the episode before each step, for Saute
     time: Rows | None = None  # these three as in `Hindsight`
-    to_come: Float[AnyArray, " rows"] | None = None
+    return_to_go: Float[AnyArray, " rows"] | None = None
     returns: ReturnRange | None = None
 
     def draw(self, request: Logged, key: PRNGKeyArray) -> Rows:
@@ -46,7 +46,9 @@ class Store(NamedTuple):
     def hindsight(self, start: Rows, window: Window) -> Hindsight:
         assert self.returns is not None
         rows = self._following(start, len(window.valid))
-        return Hindsight(window, _take(self.time, rows), _take(self.to_come, rows), self.returns)
+        return Hindsight(
+            window, _take(self.time, rows), _take(self.return_to_go, rows), self.returns
+        )
 
     def window_across_episodes(self, start: Rows, length: int) -> Window:
         """The first episode follows the last."""

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from canter.core.arrays import Tree, aligned
+from canter.core.arrays import Tree, expand_like
 from canter.core.errors import CanterError, EnvError, summary
 from canter.core.experience import Obs
 from canter.core.spaces import assemble, label, leaves, pick
@@ -59,7 +59,7 @@ class JaxCopies:
             reopened = jnp.repeat(closed, np.array(self._spec.branches), axis=-1)
             next_obs = next_obs._replace(mask=next_obs.mask | reopened)
         state = jax.tree.map(
-            lambda fresh, going: jnp.where(aligned(outcome.last, going), fresh, going),
+            lambda fresh, going: jnp.where(expand_like(outcome.last, going), fresh, going),
             self.reset(reset_keys),
             moved,
         )
@@ -85,7 +85,7 @@ class JaxCopies:
             result.truncated,
         )
         if self._env.max_episode_steps is not None:
-            truncated |= aligned(moved.elapsed >= self._env.max_episode_steps, truncated)
+            truncated |= expand_like(moved.elapsed >= self._env.max_episode_steps, truncated)
         obs = self.observe(moved)
         return moved, Outcome(result.reward, result.cost, obs, result.terminated, truncated, obs)
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from canter.core.arrays import Tree, aligned
+from canter.core.arrays import Tree, expand_like
 from canter.core.experience import Obs
 from canter.core.spaces import blank
 from canter.core.spec import Spec
@@ -28,7 +28,7 @@ class JaxTeamCopies(JaxCopies):
     def observe(self, state: CopiesState) -> Obs:
         obs, alive = super().observe(state), self._alive(state)
         value = jax.tree.map(
-            lambda x, nothing: jnp.where(aligned(alive, x), x, nothing.astype(x.dtype)),
+            lambda x, nothing: jnp.where(expand_like(alive, x), x, nothing.astype(x.dtype)),
             obs.value,
             blank(self._spec.observation_space),
         )

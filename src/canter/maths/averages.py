@@ -1,11 +1,11 @@
 """Means that leave padding out, and statistics that run over a whole training."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from canter.core.arrays import aligned
+from canter.core.arrays import expand_like
 
 TINY = 1e-30  # keeps 0 / 0 away from amounts that may come in any unit
 
@@ -15,6 +15,20 @@ def masked_mean(x: Float[Array, "*rows"], keep: Bool[Array, "*rows"] | None) -> 
         return x.mean()
     # Selecting, unlike multiplying by zero, also removes a NaN.
     return jnp.where(keep, x, 0).sum() / jnp.maximum(keep.sum(), 1)
+
+
+def masked_means(per_row: dict[str, Array], keep: Bool[Array, "*rows"] | None) -> dict[str, Array]:
+    return {name: masked_mean(values, keep) for name, values in per_row.items()}
+
+
+def agent_sum(x: Float[Array, "*batch agents"], alive: Any) -> Float[Array, "*batch 1"]:
+    """Sum over the living agents of a team."""
+    return jnp.where(alive, x, 0).sum(-1, keepdims=True)
+
+
+def agent_mean(x: Float[Array, "*batch agents"], alive: Any) -> Float[Array, "*batch 1"]:
+    """Average over the living agents of a team."""
+    return agent_sum(x, alive) / jnp.maximum(alive.sum(-1, keepdims=True), 1)
 
 
 def standardize(
@@ -54,7 +68,7 @@ class Moments(NamedTuple):
     def add(self, x: Array, keep: Bool[Array, "*rows"] | None = None) -> "Moments":
         """Merge in a batch with any leading axes (Chan, Golub and LeVeque 1979)."""
         x = x.reshape(-1, *self.mean.shape).astype(jnp.float32)
-        kept = aligned(jnp.ones(len(x), bool) if keep is None else keep.reshape(-1), x)
+        kept = expand_like(jnp.ones(len(x), bool) if keep is None else keep.reshape(-1), x)
         added = kept.sum()
         # Measured from the first row, so that a constant feature has exactly no variance.
         origin = x[jnp.argmax(kept.reshape(-1))]

@@ -38,17 +38,27 @@ def sticky_draws(key: PRNGKeyArray, before: Draws, correlation: float) -> Draws:
     return jnp.where(kept, before, fresh[..., 1:])
 
 
-def next_draws(
-    key: PRNGKeyArray, values: Values, before: Draws | None, correlation: float | None
-) -> tuple[Draws, Draws | None]:
-    """The draws for a choice among `values`, and those to remember."""
-    if before is None or correlation is None:
-        return new_draws(key, values), before
-    draws = sticky_draws(key, before, correlation)
-    return draws, draws
+def explore_epsilon_greedy(
+    key: PRNGKeyArray,
+    values: Values,
+    epsilon: Float[Array, "..."] | float,
+    legal: Legal,
+    last_draws: Draws | None = None,
+    correlation: float | None = None,
+) -> tuple[Choice, Draws | None]:
+    """Choose ε-greedily. With a `correlation`, also return the draws for the next step."""
+    if last_draws is None or correlation is None:
+        return epsilon_greedy(new_draws(key, values), values, epsilon, legal), last_draws
+    draws = sticky_draws(key, last_draws, correlation)
+    return epsilon_greedy(draws, values, epsilon, legal), draws
 
 
-def chosen(values: Values, action: Choice) -> Float[Array, "*batch"]:
+def initial_draws(correlation: float | None, *shape: int) -> Draws | None:
+    """Return an episode's first `last_draws`, for action values of this shape."""
+    return None if correlation is None else jnp.zeros((*shape[:-1], 1 + shape[-1]))
+
+
+def gather(values: Values, action: Choice) -> Float[Array, "*batch"]:
     """The value of each row's action. As a masked sum, its gradient needs no scatter."""
     return jnp.where(action[..., None] == jnp.arange(values.shape[-1]), values, 0).sum(-1)
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from canter.core.arrays import aligned
+from canter.core.arrays import expand_like
 
 OFFSET, LARGEST_BETA = 0.008, 0.999
 
@@ -30,7 +30,7 @@ class Diffusion(NamedTuple):
 
     def noised(self, clean: Array, level: Int[Array, "*rows"], noise: Array) -> Array:
         """Equation 4."""
-        signal = aligned(self.signal[level], clean)
+        signal = expand_like(self.signal[level], clean)
         return jnp.sqrt(signal) * clean + jnp.sqrt(1 - signal) * noise
 
     def posterior(self, clean: Array, noisy: Array, level: Int[Array, ""]) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.special import erf, erfinv
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from canter.maths.choices import chosen
+from canter.maths.choices import gather
 
 Point = Float[Array, "*batch size"]
 PerRow = Float[Array, "*batch"]
@@ -41,10 +41,18 @@ def uniform_from(noise: Point) -> Point:
     return erf(noise / math.sqrt(2))
 
 
-def correlated_noise(key: PRNGKeyArray, before: Point, correlation: float) -> Point:
-    """The next step of an autoregressive process that settles at the standard normal."""
-    fresh = jax.random.normal(key, before.shape)
-    return correlation * before + jnp.sqrt(1 - correlation**2) * fresh
+def exploration_noise(
+    key: PRNGKeyArray, shape: tuple[int, ...], last_noise: Point | None, correlation: float | None
+) -> tuple[Point, Point | None]:
+    """Draw standard normal noise, and return it with the `last_noise` for the next step.
+
+    With a `correlation`, it is an autoregressive process that settles at the standard normal.
+    """
+    fresh = jax.random.normal(key, shape)
+    if last_noise is None or correlation is None:
+        return fresh, last_noise
+    noise = correlation * last_noise + jnp.sqrt(1 - correlation**2) * fresh
+    return noise, noise
 
 
 class Categorical(NamedTuple):
@@ -63,11 +71,11 @@ class Categorical(NamedTuple):
     def sample(self, key: PRNGKeyArray) -> Int[Array, "*batch branch"]:
         return jax.random.categorical(key, self.log_probs)
 
-    def best(self) -> Int[Array, "*batch branch"]:
+    def greedy_action(self) -> Int[Array, "*batch branch"]:
         return jnp.argmax(self.log_probs, axis=-1)
 
     def log_prob(self, action: Int[Array, "*batch branch"]) -> PerRow:
-        return chosen(self.log_probs, action).sum(-1)
+        return gather(self.log_probs, action).sum(-1)
 
     def entropy(self) -> PerRow:
         return -(jnp.exp(self.log_probs) * self.log_probs).sum((-2, -1))
@@ -86,7 +94,7 @@ class Gaussian(NamedTuple):
     def sample(self, key: PRNGKeyArray) -> Point:
         return self.mean + jnp.exp(self.log_std) * jax.random.normal(key, self.mean.shape)
 
-    def best(self) -> Point:
+    def greedy_action(self) -> Point:
         return self.mean
 
     def log_prob(self, action: Point) -> PerRow:
@@ -113,8 +121,8 @@ class Hybrid(NamedTuple):
         choice_key, point_key = jax.random.split(key)
         return jnp.concatenate([self.choice.sample(choice_key), self.point.sample(point_key)], -1)
 
-    def best(self) -> Point:
-        return jnp.concatenate([self.choice.best(), self.point.best()], axis=-1)
+    def greedy_action(self) -> Point:
+        return jnp.concatenate([self.choice.greedy_action(), self.point.greedy_action()], axis=-1)
 
     def log_prob(self, action: Point) -> PerRow:
         picks, point = jnp.split(action, [self.choice.log_probs.shape[-2]], axis=-1)
@@ -139,7 +147,7 @@ class TanhGaussian(NamedTuple):
         log_slope = 2 * (math.log(2) - u - jax.nn.softplus(-2 * u))  # ln(1 - tanh² u), stably
         return jnp.tanh(u), (_normal_log_density(z) - self.log_std - log_slope).sum(-1)
 
-    def best(self) -> Point:
+    def greedy_action(self) -> Point:
         return jnp.tanh(self.mean)
 
 
@@ -161,7 +169,7 @@ class TruncatedGaussian(NamedTuple):
         action = jnp.clip(self.location + jnp.exp(self.log_std) * z, -1, 1)
         return action, (_normal_log_density(z) - self.log_std - jnp.log((high - low) / 2)).sum(-1)
 
-    def best(self) -> Point:
+    def greedy_action(self) -> Point:
         """The mean, which lies nearer the middle than the location does."""
         low, high = self._edges()
         mass = (erf(high / math.sqrt(2)) - erf(low / math.sqrt(2))) / 2

@@ -13,11 +13,11 @@ RESAMPLING_SPREADS = 0.33, 0.165
 FIRST_LANGEVIN_RATE, LAST_LANGEVIN_RATE, LONGEST_LANGEVIN_STEP = 0.5, 1e-5, 0.25
 
 
-def slopes(energy: Energy, points: Points) -> Points:
+def energy_gradient(energy: Energy, points: Points) -> Points:
     return jax.grad(lambda points: energy(points).sum())(points)
 
 
-def resampled(energy: Energy, points: Points, key: PRNGKeyArray) -> Points:
+def resample(energy: Energy, points: Points, key: PRNGKeyArray) -> Points:
     """Algorithm 1: draw again in proportion to exp(−E), and add ever less noise.
 
     All rows of the batch share the random numbers.
@@ -27,8 +27,8 @@ def resampled(energy: Energy, points: Points, key: PRNGKeyArray) -> Points:
     noises = jax.random.normal(key, (len(RESAMPLING_SPREADS), count, 1, size))
     for spread, noise in zip(RESAMPLING_SPREADS, noises, strict=True):
         through = jnp.cumsum(jax.nn.softmax(-energy(points), axis=0), axis=0)
-        drawn = jax.vmap(lambda shares: jnp.searchsorted(shares, levels), 1, 1)(through)
-        points = jnp.take_along_axis(points, drawn[..., None], axis=0, mode="clip")
+        indices = jax.vmap(lambda shares: jnp.searchsorted(shares, levels), 1, 1)(through)
+        points = jnp.take_along_axis(points, indices[..., None], axis=0, mode="clip")
         points = jnp.clip(points + spread * noise, -1, 1)
     return points
 
@@ -44,7 +44,7 @@ def langevin(
 
     def step(points: Points, now: tuple[Array, Array]) -> tuple[Points, None]:
         rate, noise = now
-        move = rate * (0.5 * slopes(energy, points) + noise)
+        move = rate * (0.5 * energy_gradient(energy, points) + noise)
         move = jnp.clip(move, -LONGEST_LANGEVIN_STEP, LONGEST_LANGEVIN_STEP)
         return jnp.clip(points - move, -1, 1), None
 

@@ -4,9 +4,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import xlogy
 from jaxtyping import Array, Bool, Float, Int
 
-from canter.maths.choices import chosen, greedy
+from canter.maths.choices import gather, greedy
+
+LARGEST_LOG_RATIO = 20.0
 
 
 def huber(error: Float[Array, "*rows"], delta: float | None) -> Float[Array, "*rows"]:
@@ -17,6 +20,19 @@ def huber(error: Float[Array, "*rows"], delta: float | None) -> Float[Array, "*r
     return inner * (jnp.abs(error) - 0.5 * inner)
 
 
+def squared_td_loss(
+    q: Float[Array, " critics *rows"], y: Float[Array, "*rows"], weight: Float[Array, "*rows"]
+) -> Float[Array, ""]:
+    """Return half the squared error, summed over the critics and averaged over the rows."""
+    return (weight * 0.5 * (q - y) ** 2).sum(0).mean()
+
+
+def dueling_q(outputs: Float[Array, "*batch 1+actions"]) -> Float[Array, "*batch actions"]:
+    """Add centred advantages to a state value (Wang et al. 2016, equation 9)."""
+    value, advantages = outputs[..., :1], outputs[..., 1:]
+    return value + advantages - advantages.mean(-1, keepdims=True)
+
+
 def q_learning_target(
     reward: Float[Array, " batch"],
     discount: Float[Array, " batch"],
@@ -25,7 +41,7 @@ def q_learning_target(
     next_legal: Bool[Array, "batch actions"] | None,
 ) -> Float[Array, " batch"]:
     """Q-learning if both sets of values are the same, else double Q (van Hasselt et al. 2016)."""
-    return reward + discount * chosen(next_q, greedy(next_q_to_choose, next_legal))
+    return reward + discount * gather(next_q, greedy(next_q_to_choose, next_legal))
 
 
 def clipped_surrogate(
@@ -36,23 +52,45 @@ def clipped_surrogate(
     return jnp.minimum(ratio * advantage, clipped * advantage)
 
 
-def dual_clipped(
+def log_probability_ratio(
+    log_prob: Float[Array, "*rows"], old_log_prob: Float[Array, "*rows"]
+) -> Float[Array, "*rows"]:
+    """Return ln(π / π_old), capped where the ratio has no useful gradient and would overflow."""
+    return jnp.minimum(log_prob - old_log_prob, LARGEST_LOG_RATIO)
+
+
+def ratio_metrics(log_ratio: Float[Array, "*rows"], clip_range: float) -> dict[str, Array]:
+    """Estimate the KL from the old policy (Schulman 2020), and flag the clipped ratios."""
+    ratio = jnp.exp(log_ratio)
+    return {
+        "policy/kl": ratio - 1 - log_ratio,
+        "policy/clipped": (jnp.abs(ratio - 1) > clip_range).astype(jnp.float32),
+    }
+
+
+def dual_clip_surrogate(
     surrogate: Float[Array, "*rows"], advantage: Float[Array, "*rows"], limit: float
 ) -> Float[Array, "*rows"]:
     """Where the advantage is negative, no lower than `limit` times it (Ye et al. 2020, eq. 5)."""
     return jnp.where(advantage < 0, jnp.maximum(surrogate, limit * advantage), surrogate)
 
 
-def clipped_value_loss(
+def value_loss(
     value: Float[Array, "*rows"],
-    old: Float[Array, "*rows"],
     target: Float[Array, "*rows"],
-    reach: Float[Array, ""] | float,
-    delta: float | None,
+    huber_delta: float | None = None,
+    old_value: Float[Array, "*rows"] | None = None,
+    clip_range: float | None = None,
 ) -> Float[Array, "*rows"]:
-    """The worse of the Huber losses of `value`, and of `value` held to within `reach` of `old`."""
-    held = old + jnp.clip(value - old, -reach, reach)
-    return jnp.maximum(huber(value - target, delta), huber(held - target, delta))
+    """Return the squared error, which is linear beyond any `huber_delta`.
+
+    With a `clip_range`, it is no less than that of `value` held so near to `old_value`.
+    """
+    loss = 2 * huber(value - target, huber_delta)
+    if clip_range is None or old_value is None:
+        return loss
+    clipped = old_value + jnp.clip(value - old_value, -clip_range, clip_range)
+    return jnp.maximum(loss, 2 * huber(clipped - target, huber_delta))
 
 
 def midpoints(count: int) -> Float[Array, " count"]:
@@ -74,12 +112,26 @@ def quantile_huber(
     return (losses.mean(-1) if chances is None else (losses * chances[:, None]).sum(-1)).sum(-1)
 
 
-def projected(
+def categorical_projection(
     points: Float[Array, "batch m"], masses: Float[Array, "batch m"], atoms: Float[Array, " n"]
 ) -> Float[Array, "batch n"]:
     """Split each mass between the two nearest even atoms (Bellemare et al. 2017, equation 7)."""
     distance = jnp.abs(jnp.clip(points, atoms[0], atoms[-1])[:, :, None] - atoms)
     return (masses[:, :, None] * jnp.maximum(1 - distance / (atoms[1] - atoms[0]), 0)).sum(1)
+
+
+def categorical_td_loss(
+    logits: Float[Array, "batch atoms"],
+    next_logits: Float[Array, "batch atoms"],
+    reward: Float[Array, " batch"],
+    discount: Float[Array, " batch"],
+    atoms: Float[Array, " atoms"],
+) -> Float[Array, " batch"]:
+    """Return the KL from the projected target. Its gradient is that of C51's cross-entropy."""
+    moved = reward[:, None] + discount[:, None] * atoms
+    target = categorical_projection(moved, jax.nn.softmax(next_logits), atoms)
+    target = jax.lax.stop_gradient(target)
+    return (xlogy(target, target) - target * jax.nn.log_softmax(logits)).sum(-1)
 
 
 def large_margin(
@@ -90,15 +142,15 @@ def large_margin(
 ) -> Float[Array, " batch"]:
     """Zero once `action` leads all others by `margin` (Hester et al. 2018, after Piot et al.)."""
     raised = q + margin * (action[:, None] != jnp.arange(q.shape[-1]))
-    return chosen(raised, greedy(raised, legal)) - chosen(q, action)
+    return gather(raised, greedy(raised, legal)) - gather(q, action)
 
 
-def rescaled(x: Float[Array, "*rows"], eta: float) -> Float[Array, "*rows"]:
+def value_rescale(x: Float[Array, "*rows"], eta: float) -> Float[Array, "*rows"]:
     """h(x) = sign(x) (√(|x| + 1) − 1) + ηx (Pohlen et al. 2018)."""
     return x / (jnp.sqrt(jnp.abs(x) + 1) + 1) + eta * x
 
 
-def unscaled(y: Float[Array, "*rows"], eta: float) -> Float[Array, "*rows"]:
+def inverse_value_rescale(y: Float[Array, "*rows"], eta: float) -> Float[Array, "*rows"]:
     """h⁻¹(y), in a form that loses no digits to a small η."""
     slope = 1 + 2 * eta
     root = 2 * jnp.abs(y) / (slope + jnp.sqrt(slope**2 + 4 * eta * jnp.abs(y)))  # √(|x| + 1) − 1
@@ -125,7 +177,7 @@ def mean_cosines(gradients: Float[Array, "n batch size"]) -> Float[Array, " batc
     return ((units.sum(0) ** 2).sum(-1) - (units**2).sum((0, -1))) / (len(units) - 1)
 
 
-def penalized(gain: Array, cost: Any, multiplier: Float[Array, ""]) -> Array:
+def lagrangian(gain: Array, cost: Any, multiplier: Float[Array, ""]) -> Array:
     """The Lagrangian, scaled so that a large multiplier does not make the steps larger."""
     return (gain - multiplier * cost) / (1 + multiplier)
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from canter.core.arrays import Tree, aligned
+from canter.core.arrays import Tree, expand_like
 from canter.core.experience import Obs, Step, Window
 
 PerStep = Float[Array, " time *batch"]
@@ -28,18 +28,17 @@ def _later(x: PerStep) -> PerStep:
     return jnp.concatenate([x[1:], jnp.zeros_like(x[:1])])
 
 
-def generalized_advantages(
-    reward: Float[Array, " time *batch"],
-    value: Float[Array, " time *batch"],
-    next_value: Float[Array, " time *batch"],
-    terminated: Bool[Array, " time *batch"],
-    truncated: Bool[Array, " time *batch"],
-    gamma: float,
-    gae_lambda: float,
-) -> Float[Array, " time *batch"]:
-    """GAE (Schulman et al. 2016). `next_value` is that of each step's true successor."""
-    error = reward + gamma * jnp.where(terminated, 0, next_value) - value
-    return discounted_sums(error, jnp.where(terminated | truncated, 0, gamma * gae_lambda))
+def gae(
+    steps: Step, value: PerStep, next_value: PerStep, gamma: float, gae_lambda: float
+) -> tuple[PerStep, PerStep]:
+    """Return generalised advantage estimates and the critic's targets (Schulman et al. 2016).
+
+    `next_value` is that of each step's true successor.
+    """
+    delta = steps.reward + gamma * jnp.where(steps.terminated, 0, next_value) - value
+    ends = steps.terminated | steps.truncated
+    advantage = discounted_sums(delta, jnp.where(ends, 0, gamma * gae_lambda))
+    return advantage, advantage + value
 
 
 class Trajectory(NamedTuple):
@@ -110,7 +109,7 @@ def n_step(window: Window, gamma: float) -> Transition:
     """Fold the valid steps of each window, which may be fewer than its length."""
     steps = window.steps
     first = jax.tree.map(lambda x: x[0], steps)
-    valid = aligned(window.valid, steps.reward)
+    valid = expand_like(window.valid, steps.reward)
     factor = jnp.where(valid, jnp.where(steps.terminated, 0, gamma), 1)
     discount, reward, cost, next_obs = factor[0], first.reward, first.cost, first.next_obs
     if len(valid) > 1:

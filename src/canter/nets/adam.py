@@ -10,7 +10,7 @@ from jaxtyping import Array
 Params = TypeVar("Params")
 
 
-def shortened(grads: Params, max_norm: float | None) -> Params:
+def clip_by_global_norm(grads: Params, max_norm: float | None) -> Params:
     if max_norm is None:
         return grads
     return optax.tree.scale(max_norm / jnp.maximum(optax.tree.norm(grads), max_norm), grads)
@@ -35,7 +35,7 @@ class Adam(NamedTuple):
         momentum: float = 0.9,
     ) -> tuple[Params, "Adam"]:
         direction, moments = optax.scale_by_adam(b1=momentum, eps=eps).update(
-            shortened(grads, max_grad_norm), optax.ScaleByAdamState(*self)
+            clip_by_global_norm(grads, max_grad_norm), optax.ScaleByAdamState(*self)
         )
         rates = jax.tree.broadcast(learning_rate, params)
         return jax.tree.map(lambda p, r, d: p - r * d, params, rates, direction), Adam(*moments)

@@ -11,7 +11,7 @@ from canter.nets.attention import QUIET, Attention, Heeded, Tokens
 from canter.nets.layers import LayerNorm, Linear
 from canter.nets.memory import Memory, Unrolled
 from canter.nets.network import Outputs
-from canter.nets.team import Alive, Last, Members, View
+from canter.nets.team import AgentNetworks, Alive, Last, TeamObs
 
 
 class Block(eqx.Module):
@@ -40,37 +40,37 @@ class Block(eqx.Module):
 class TeamEncoder(eqx.Module):
     """Each agent's observation in the light of the others'. As a critic, it gives their values."""
 
-    members: Members
+    members: AgentNetworks
     norm: LayerNorm
     blocks: tuple[Block, ...]
     output: Linear
 
-    def blank(self) -> Memory | None:
-        return self.members.blank()
+    def initial_state(self) -> Memory | None:
+        return self.members.initial_state()
 
-    def encoded(self, x: Tokens, alive: Alive) -> Tokens:
+    def encode(self, x: Tokens, alive: Alive) -> Tokens:
         """From what `members` gives."""
         x = self.norm(jax.nn.gelu(x))
         for block in self.blocks:
             x = block(x, alive[..., None, :])
         return x
 
-    def step(self, memory: Memory | None, view: View) -> tuple[Memory | None, Outputs]:
+    def step(self, memory: Memory | None, view: TeamObs) -> tuple[Memory | None, Outputs]:
         memory, x = self.members.step(memory, view)
-        return memory, self.output(self.encoded(x, view.alive))
+        return memory, self.output(self.encode(x, view.alive))
 
-    def features(self, view: View) -> Any:
+    def features(self, view: TeamObs) -> Any:
         return self.members.features(view)
 
-    def unroll(self, memory: Memory | None, view: View, last: Last) -> Outputs:
-        return self.recall(memory, self.features(view), last).outputs
+    def unroll(self, memory: Memory | None, view: TeamObs, last: Last) -> Outputs:
+        return self.unroll_features(memory, self.features(view), last).outputs
 
-    def recall(
-        self, memory: Memory | None, features: Any, last: Last, following: Any = None
+    def unroll_features(
+        self, memory: Memory | None, features: Any, last: Last, successors: Any = None
     ) -> Unrolled:
-        memory, now, after = self.members.recall(memory, features, last, following)
-        after = None if after is None else self.output(self.encoded(after, following[1]))
-        return Unrolled(memory, self.output(self.encoded(now, features[1])), after)
+        memory, now, after = self.members.unroll_features(memory, features, last, successors)
+        after = None if after is None else self.output(self.encode(after, successors[1]))
+        return Unrolled(memory, self.output(self.encode(now, features[1])), after)
 
 
 class TeamDecoder(eqx.Module):
@@ -80,7 +80,7 @@ class TeamDecoder(eqx.Module):
     blocks: tuple[Block, ...]
     output: Linear
 
-    def blank(self) -> None:
+    def initial_state(self) -> None:
         return None
 
     def __call__(self, encoded: Tokens, actions: Tokens, alive: Alive) -> Outputs:

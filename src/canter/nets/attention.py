@@ -16,7 +16,7 @@ Tokens = Float[Array, "*batch tokens size"]
 Heeded = Bool[Array, "*batch asking asked"]
 
 
-def waves(position: AnyArray, size: int) -> Float[Array, "*positions size"]:
+def sinusoidal_encoding(position: AnyArray, size: int) -> Float[Array, "*positions size"]:
     """Sines and cosines of a position, with periods from 2π to 20,000π."""
     angles = position[..., None] * 1e-4 ** (np.arange(size) // 2 * 2 / size)
     return jnp.asarray(namespace(angles).sin(angles + np.arange(size) % 2 * np.pi / 2), jnp.float32)

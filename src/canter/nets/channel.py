@@ -57,7 +57,7 @@ class Channel(eqx.Module):
                 after, heard = cell.recur(memory, place[0])
                 return jnp.where(place[1][..., None], after, memory), heard
 
-            blank = jnp.zeros((*said.shape[1:-1], len(cell.blank())))
+            blank = jnp.zeros((*said.shape[1:-1], len(cell.initial_state())))
             return jax.lax.scan(listen, blank, (cell.from_input(said), taken), reverse=reverse)[1]
 
         return along(self.forward, False) + along(self.backward, True)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from canter.core.arrays import aligned
+from canter.core.arrays import expand_like
 from canter.nets.layers import Linear
 
 Memory = Float[Array, "*batch memory"]
@@ -20,25 +20,25 @@ SHORT, MANY = 10, 256  # steps, and sequences: elsewhere writing a loop out only
 class Unrolled(NamedTuple):
     memory: Memory | None  # after the last step
     outputs: Float[Array, "time batch size"]
-    following: Float[Array, "time batch size"] | None  # of each step's true successor
+    successors: Float[Array, "time batch size"] | None  # of each step's true successor
 
 
 class Cell(eqx.Module):
     """Its output has the size of its input."""
 
     @abstractmethod
-    def blank(self) -> Float[Array, " memory"]: ...
+    def initial_state(self) -> Float[Array, " memory"]: ...
 
     @abstractmethod
     def step(self, memory: Memory, x: Vector) -> tuple[Memory, Vector]: ...
 
     @abstractmethod
     def unroll(
-        self, memory: Memory, x: Vector, last: Bool[Array, "time batch"], following: Vector | None
+        self, memory: Memory, x: Vector, last: Bool[Array, "time batch"], successors: Vector | None
     ) -> Unrolled:
         """As `step` along the first axis, with the memory cleared after each episode's end.
 
-        `following` is met with the memory of its own episode, even where that has been cut short.
+        `successors` is met with the memory of its own episode, even where that has been cut short.
         """
 
 
@@ -56,12 +56,15 @@ class Recurrent(Cell):
         return memory, x + recalled
 
     def unroll(
-        self, memory: Memory, x: Vector, last: Bool[Array, "time batch"], following: Vector | None
+        self, memory: Memory, x: Vector, last: Bool[Array, "time batch"], successors: Vector | None
     ) -> Unrolled:
         def advance(memory: Memory, now: tuple[Array, Array]) -> tuple[Memory, tuple[Array, Array]]:
             from_input, ends = now
             memory, recalled = self.recur(memory, from_input)
-            return jnp.where(aligned(ends, memory), self.blank(), memory), (memory, recalled)
+            return jnp.where(expand_like(ends, memory), self.initial_state(), memory), (
+                memory,
+                recalled,
+            )
 
         # A loop's gradient copies all that each step kept. Written out, it is twice as quick.
         written_out = len(last) <= SHORT and last[0].size >= MANY
@@ -69,9 +72,9 @@ class Recurrent(Cell):
             advance, memory, (self.from_input(x), last), unroll=written_out
         )
         memories, recalled = outputs
-        if following is not None:
-            _, following = self.step(memories, following)
-        return Unrolled(memory, x + recalled, following)
+        if successors is not None:
+            _, successors = self.step(memories, successors)
+        return Unrolled(memory, x + recalled, successors)
 
 
 class GRU(Recurrent):
@@ -85,7 +88,7 @@ class GRU(Recurrent):
         self.from_input = Linear(size, 3 * size, input_key, gain=1.0)
         self.from_hidden = Linear(size, 3 * size, hidden_key, gain=1.0)
 
-    def blank(self) -> Float[Array, " memory"]:
+    def initial_state(self) -> Float[Array, " memory"]:
         return jnp.zeros(len(self.from_hidden.weight))
 
     def recur(self, memory: Memory, from_input: Vector) -> tuple[Memory, Vector]:
@@ -108,7 +111,7 @@ class LSTM(Recurrent):
         self.from_input = Linear(size, 4 * size, input_key, gain=1.0)
         self.from_hidden = Linear(size, 4 * size, hidden_key, gain=1.0)
 
-    def blank(self) -> Float[Array, " memory"]:
+    def initial_state(self) -> Float[Array, " memory"]:
         return jnp.zeros(2 * len(self.from_hidden.weight))
 
     def recur(self, memory: Memory, from_input: Vector) -> tuple[Memory, Vector]:

@@ -1,7 +1,7 @@
 """The network that actors and critics are made of."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
@@ -10,6 +10,7 @@ from gymnasium import spaces
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from canter.core.arrays import Tree
+from canter.core.experience import Step
 from canter.nets.encoders import Encoder, Features
 from canter.nets.layers import LayerNorm, Linear
 from canter.nets.memory import CELLS, Cell, Memory, Unrolled
@@ -77,8 +78,8 @@ class Network(eqx.Module):
         """For a network without memory. `action` may have more leading axes than `value`."""
         return self.output(self.features(value, action))
 
-    def blank(self) -> Memory | None:
-        return None if self.cell is None else self.cell.blank()
+    def initial_state(self) -> Memory | None:
+        return None if self.cell is None else self.cell.initial_state()
 
     def step(
         self, memory: Memory | None, value: Tree, action: Array | None = None
@@ -90,17 +91,31 @@ class Network(eqx.Module):
 
     def unroll(self, memory: Memory | None, value: Tree, last: Bool[Array, "time b"]) -> Outputs:
         """As `step` along the first axis, with the memory cleared after each episode's end."""
-        return self.recall(memory, self.features(value), last).outputs
+        return self.unroll_features(memory, self.features(value), last).outputs
 
-    def recall(
+    def unroll_features(
         self,
         memory: Memory | None,
         features: Features,
         last: Bool[Array, "time batch"],
-        following: Features | None = None,
+        successors: Features | None = None,
     ) -> Unrolled:
         """The rest of `unroll`, from the features of the steps and perhaps of their successors."""
         if self.cell is not None and memory is not None:
-            memory, features, following = self.cell.unroll(memory, features, last, following)
-        after = None if following is None else self.output(following)
+            memory, features, successors = self.cell.unroll(memory, features, last, successors)
+        after = None if successors is None else self.output(successors)
         return Unrolled(memory, self.output(features), after)
+
+
+def unroll_with_successors(network: Any, memory: Memory | None, steps: Step) -> tuple[Array, Array]:
+    """Return a network's outputs for a sequence's observations, and for their true successors.
+
+    `memory` is that stored with each step. A truncated episode's last observation is read with
+    that episode's memory.
+    """
+    features, next_features = (network.features(obs.value) for obs in (steps.obs, steps.next_obs))
+    first = None if memory is None else memory[0]
+    _, outputs, next_outputs = network.unroll_features(
+        first, features, jnp.asarray(steps.last), next_features
+    )
+    return outputs, next_outputs

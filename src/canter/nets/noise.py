@@ -15,14 +15,14 @@ def _noisy_layers(network: Network) -> tuple[Linear, ...]:
     return *network.hidden[-1:], network.output
 
 
-def first_scales(network: Network, sigma: float) -> Scales:
+def initial_noise_scales(network: Network, sigma: float) -> Scales:
     def filled(layer: Linear) -> Linear:
         return jax.tree.map(lambda x: jnp.full_like(x, sigma * len(layer.weight) ** -0.5), layer)
 
     return tuple(map(filled, _noisy_layers(network)))
 
 
-def perturbed(network: Network, scales: Scales, key: PRNGKeyArray) -> Network:
+def add_weight_noise(network: Network, scales: Scales, key: PRNGKeyArray) -> Network:
     """Equations 10 and 11, in the last hidden layer and the output."""
 
     def noisy(layer: Linear, scale: Linear, key: PRNGKeyArray) -> Linear:

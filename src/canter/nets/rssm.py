@@ -20,13 +20,13 @@ Chances = Float[Array, "*batch codes classes"]
 Luck = Float[Array, "*batch codes"] | None  # uniform draws; None takes the likeliest class
 
 
-def mixed(logits: Array, legal: Array | None = None) -> Array:
+def unimix(logits: Array, legal: Array | None = None) -> Array:
     """The softmax with a little of the uniform distribution, so that no logarithm is extreme."""
     uniform = jax.nn.softmax(jnp.zeros_like(logits), where=legal)
     return (1 - UNIFORM_SHARE) * jax.nn.softmax(logits, where=legal) + UNIFORM_SHARE * uniform
 
 
-def drawn(chances: Chances, luck: Luck) -> Float[Array, "*batch code"]:
+def sample_codes(chances: Chances, luck: Luck) -> Float[Array, "*batch code"]:
     """One-hot, with the gradient of the chances. One draw for a code is quicker than Gumbel's."""
     classes = chances.shape[-1]
     if luck is None:
@@ -66,7 +66,7 @@ class Dense(eqx.Module):
         return self.output(x)
 
 
-def binned(inputs: int, widths: tuple[int, ...], bins: int, key: PRNGKeyArray) -> Dense:
+def two_hot_head(inputs: int, widths: tuple[int, ...], bins: int, key: PRNGKeyArray) -> Dense:
     """For the logits of a `TwoHot`, whose first predictions are near 0."""
     dense = Dense(inputs, widths, bins, key)
     return eqx.tree_at(lambda dense: dense.output.bias, dense, leaning_to_zero(bins))
@@ -105,7 +105,7 @@ class Rssm(eqx.Module):
     def codes(self) -> int:
         return len(self.predictor.output.bias) // self.classes
 
-    def blank(self) -> Float[Array, " recurrent"]:
+    def initial_state(self) -> Float[Array, " recurrent"]:
         return jnp.zeros_like(self.mixer.bias)
 
     def advance(self, belief: Belief, action: Array) -> Recurrent:
@@ -124,7 +124,7 @@ class Rssm(eqx.Module):
         return self._chances(self.observer(recurrent, embedding))
 
     def _chances(self, logits: Array) -> Chances:
-        return mixed(logits.reshape(*logits.shape[:-1], -1, self.classes))
+        return unimix(logits.reshape(*logits.shape[:-1], -1, self.classes))
 
     def observe(
         self, embedding: Array, action: Array, first: Bool[Array, "time batch"], key: PRNGKeyArray
@@ -133,12 +133,14 @@ class Rssm(eqx.Module):
 
         def step(belief: Belief, frame: tuple[Array, ...]) -> tuple[Belief, tuple[Belief, Chances]]:
             embedding, action, first, luck = frame
-            recurrent = jnp.where(first[:, None], self.blank(), self.advance(belief, action))
+            recurrent = jnp.where(
+                first[:, None], self.initial_state(), self.advance(belief, action)
+            )
             chances = self.posterior(recurrent, embedding)
-            belief = Belief(recurrent, drawn(chances, luck))
+            belief = Belief(recurrent, sample_codes(chances, luck))
             return belief, (belief, chances)
 
         rows, luck = first.shape[1], jax.random.uniform(key, (*first.shape, self.codes))
-        sizes = len(self.blank()), self.codes * self.classes
+        sizes = len(self.initial_state()), self.codes * self.classes
         nothing = Belief(*(jnp.zeros((rows, size)) for size in sizes))
         return jax.lax.scan(step, nothing, (embedding, action, first, luck))[1]

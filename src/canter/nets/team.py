@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from gymnasium import spaces
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from canter.core.arrays import Tree, aligned
+from canter.core.arrays import Tree, expand_like
 from canter.core.team import TeamSpec
 from canter.nets.encoders import Features
 from canter.nets.layers import Linear
@@ -21,7 +21,7 @@ Last = Bool[Array, "time batch"]
 Make = Callable[[spaces.Space, int, PRNGKeyArray], Network]  # from a space, and further inputs
 
 
-class View(NamedTuple):
+class TeamObs(NamedTuple):
     """What these networks take in the place of an observation's value."""
 
     value: Tree
@@ -29,7 +29,7 @@ class View(NamedTuple):
     world: Tree = None
 
 
-class World(eqx.Module):
+class GlobalState(eqx.Module):
     """All that is known of a team's situation: the global state, or else every observation."""
 
     kinds: tuple[int, ...] | None = eqx.field(static=True)
@@ -41,11 +41,11 @@ class World(eqx.Module):
             known = spaces.Tuple(member.observation_space for member in spec.members.values())
         return spaces.Tuple([known, spaces.MultiBinary(len(spec.members))])
 
-    def __call__(self, view: View) -> Tree:
+    def __call__(self, view: TeamObs) -> Tree:
         def observed_by(index: int) -> Tree:
             def own(x: Array) -> Array:
                 x = jax.lax.index_in_dim(x, index, view.alive.ndim - 1, keepdims=False)
-                return jnp.where(aligned(view.alive[..., index], x), x, jnp.zeros_like(x))
+                return jnp.where(expand_like(view.alive[..., index], x), x, jnp.zeros_like(x))
 
             return jax.tree.map(
                 own, view.value if self.kinds is None else view.value[self.kinds[index]]
@@ -58,15 +58,15 @@ class World(eqx.Module):
 
 def _from_a_blank(network: Network, features: Features) -> Outputs:
     assert network.cell is not None
-    blank = jnp.tile(network.cell.blank(), (*features.shape[:-1], 1))
+    blank = jnp.tile(network.cell.initial_state(), (*features.shape[:-1], 1))
     return network.output(network.cell.step(blank, features)[1])
 
 
-class Members(eqx.Module):
+class AgentNetworks(eqx.Module):
     """A network for each agent: one for all, or a stack of them. An absent agent forgets all."""
 
     network: Network
-    world: World | None  # if each sees that beside its own observation
+    world: GlobalState | None  # if each sees that beside its own observation
     size: int = eqx.field(static=True)
     identified: bool = eqx.field(static=True)  # told which agent it is
 
@@ -79,7 +79,7 @@ class Members(eqx.Module):
         *,
         shared: bool,
         identified: bool,
-        world: World | None = None,
+        world: GlobalState | None = None,
     ):
         self.world, self.size, self.identified = world, size, shared and identified
         if shared:
@@ -91,39 +91,41 @@ class Members(eqx.Module):
     def output(self) -> Linear:
         return self.network.output
 
-    def blank(self) -> Memory | None:
+    def initial_state(self) -> Memory | None:
         first = jax.tree.map(lambda x: x[0], self.network) if self._stacked else self.network
-        return jax.tree.map(lambda x: jnp.tile(x, (self.size, 1)), first.blank())
+        return jax.tree.map(lambda x: jnp.tile(x, (self.size, 1)), first.initial_state())
 
-    def __call__(self, view: View, inputs: Array | None = None) -> Outputs:
+    def __call__(self, view: TeamObs, inputs: Array | None = None) -> Outputs:
         return self.step(None, view, inputs)[1]
 
     def step(
-        self, memory: Memory | None, view: View, inputs: Array | None = None
+        self, memory: Memory | None, view: TeamObs, inputs: Array | None = None
     ) -> tuple[Memory | None, Outputs]:
         step = self._each(Network.step, view.alive.ndim - 1)
         memory, outputs = step(self.network, memory, *self._shown(view, inputs))
         return None if memory is None else jnp.where(view.alive[..., None], memory, 0), outputs
 
-    def features(self, view: View, inputs: Array | None = None) -> tuple[Features, Alive]:
+    def features(self, view: TeamObs, inputs: Array | None = None) -> tuple[Features, Alive]:
         features = self._each(Network.features, view.alive.ndim - 1)
         return features(self.network, *self._shown(view, inputs)), view.alive
 
-    def unroll(self, memory: Memory | None, view: View, last: Last) -> Outputs:
-        return self.recall(memory, self.features(view), last).outputs
+    def unroll(self, memory: Memory | None, view: TeamObs, last: Last) -> Outputs:
+        return self.unroll_features(memory, self.features(view), last).outputs
 
-    def recall(
-        self, memory: Memory | None, features: Any, last: Last, following: Any = None
+    def unroll_features(
+        self, memory: Memory | None, features: Any, last: Last, successors: Any = None
     ) -> Unrolled:
-        (now, alive), after = features, None if following is None else following[0]
-        recall: Any = Network.recall
+        (now, alive), after = features, None if successors is None else successors[0]
+        recall: Any = Network.unroll_features
         if self._stacked:
             recall = jax.vmap(recall, (0, 1, 2, 2, 2), Unrolled(1, 2, 2))  # type: ignore[arg-type]
         unrolled = recall(self.network, memory, now, last[..., None] | ~alive, after)
         if memory is None or after is None:
             return unrolled
         joining = self._each(_from_a_blank, 2)(self.network, after)
-        return unrolled._replace(following=jnp.where(alive[..., None], unrolled.following, joining))
+        return unrolled._replace(
+            successors=jnp.where(alive[..., None], unrolled.successors, joining)
+        )
 
     @property
     def _stacked(self) -> bool:
@@ -135,7 +137,7 @@ class Members(eqx.Module):
         each = jax.vmap(lambda network, given: method(network, *given), (0, axis), axis)
         return lambda network, *given: each(network, given)
 
-    def _shown(self, view: View, inputs: Array | None) -> tuple[Tree, Array | None]:
+    def _shown(self, view: TeamObs, inputs: Array | None) -> tuple[Tree, Array | None]:
         value, rows = jax.tree.map(jnp.asarray, view.value), view.alive.shape
 
         def for_each(x: Array) -> Array:
@@ -149,58 +151,60 @@ class Members(eqx.Module):
         return value, inputs
 
 
-class Central(eqx.Module):
-    """One network that sees the `World`. As a critic, its outputs lie along the agent axis."""
+class CentralNetwork(eqx.Module):
+    """One network sees the global state. As a critic, its outputs lie along the agent axis."""
 
     network: Network
-    world: World
+    world: GlobalState
 
     @property
     def output(self) -> Linear:
         return self.network.output
 
-    def blank(self) -> Memory | None:
-        return self.network.blank()
+    def initial_state(self) -> Memory | None:
+        return self.network.initial_state()
 
-    def __call__(self, view: View, inputs: Array | None = None) -> Outputs:
+    def __call__(self, view: TeamObs, inputs: Array | None = None) -> Outputs:
         return self.network(self.world(view), inputs)
 
-    def step(self, memory: Memory | None, view: View) -> tuple[Memory | None, Outputs]:
+    def step(self, memory: Memory | None, view: TeamObs) -> tuple[Memory | None, Outputs]:
         memory, values = self.network.step(memory, self.world(view))
         return memory, values[..., None]
 
-    def features(self, view: View) -> Features:
+    def features(self, view: TeamObs) -> Features:
         return self.network.features(self.world(view))
 
-    def unroll(self, memory: Memory | None, view: View, last: Last) -> Outputs:
-        return self.recall(memory, self.features(view), last).outputs
+    def unroll(self, memory: Memory | None, view: TeamObs, last: Last) -> Outputs:
+        return self.unroll_features(memory, self.features(view), last).outputs
 
-    def recall(
-        self, memory: Memory | None, features: Any, last: Last, following: Any = None
+    def unroll_features(
+        self, memory: Memory | None, features: Any, last: Last, successors: Any = None
     ) -> Unrolled:
-        memory, now, after = self.network.recall(memory, features, last, following)
+        memory, now, after = self.network.unroll_features(memory, features, last, successors)
         return Unrolled(memory, now[..., None], None if after is None else after[..., None])
 
 
 class ActionCritic(eqx.Module):
     """For each agent, a trunk with any memory, and then a head that is also shown actions."""
 
-    trunk: Members
-    head: Members
+    trunk: AgentNetworks
+    head: AgentNetworks
 
-    def blank(self) -> Memory | None:
-        return self.trunk.blank()
+    def initial_state(self) -> Memory | None:
+        return self.trunk.initial_state()
 
-    def step(self, memory: Memory | None, view: View) -> tuple[Memory | None, Features]:
+    def step(self, memory: Memory | None, view: TeamObs) -> tuple[Memory | None, Features]:
         return self.trunk.step(memory, view)
 
     def __call__(self, features: Features, alive: Alive, actions: Array) -> Outputs:
         return self.head(
-            View(getattr(jax.nn, self.head.network.activation)(features), alive), actions
+            TeamObs(getattr(jax.nn, self.head.network.activation)(features), alive), actions
         )
 
 
-def of_the_others(x: Float[Array, "*b agents size"], alive: Alive) -> Float[Array, "*b agents all"]:
+def others_actions(
+    x: Float[Array, "*b agents size"], alive: Alive
+) -> Float[Array, "*b agents all"]:
     """For each agent, the rows of all in their order, with zeros for itself and for the absent."""
     others = alive[..., None, :] & ~jnp.eye(alive.shape[-1], dtype=bool)
     return jnp.where(others[..., None], x[..., None, :, :], 0).reshape(*alive.shape, -1)

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from canter.maths.distributions import ILLEGAL_LOGIT
-from canter.nets.attention import waves
+from canter.nets.attention import sinusoidal_encoding
 from canter.nets.layers import LayerNorm, Linear
 from canter.nets.memory import Cell, Memory, Unrolled, Vector
 
@@ -63,7 +63,7 @@ class Attention(eqx.Module):
 
         query = by_head(self.query(x[-len(lag) :]))
         key, value = map(by_head, jnp.split(self.key_value(x), 2, axis=-1))
-        position = by_head(self.position(waves(np.arange(lag.max() + 1), size)))[lag]
+        position = by_head(self.position(sinusoidal_encoding(np.arange(lag.max() + 1), size)))[lag]
         scores = jnp.einsum("qbhd,kbhd->bhqk", query + self.biases[0], key)
         scores += jnp.einsum("qbhd,qkhd->bhqk", query + self.biases[1], position)
         scores = jnp.where(seen[:, None], scores * query.shape[-1] ** -0.5, ILLEGAL_LOGIT)
@@ -102,7 +102,7 @@ class GTrXL(Cell):
         self.blocks = tuple(Block(size, heads, closed, k) for k in jax.random.split(key, layers))
         self.span, self.size = span, size
 
-    def blank(self) -> Float[Array, " memory"]:
+    def initial_state(self) -> Float[Array, " memory"]:
         return jnp.zeros(self.span * (1 + len(self.blocks) * self.size))
 
     def step(self, memory: Memory, x: Vector) -> tuple[Memory, Vector]:
@@ -111,7 +111,7 @@ class GTrXL(Cell):
         return after, outputs[0]
 
     def unroll(
-        self, memory: Memory, x: Vector, last: Bool[Array, "time batch"], following: Vector | None
+        self, memory: Memory, x: Vector, last: Bool[Array, "time batch"], successors: Vector | None
     ) -> Unrolled:
         span, (time, batch) = self.span, last.shape
         exists, held = memory[:, :span].T > 0, jax.lax.stop_gradient(memory[:, span:])
@@ -119,8 +119,8 @@ class GTrXL(Cell):
         episode = jnp.concatenate([jnp.where(exists, 0, -1), jnp.cumsum(last, axis=0) - last])
         kept = episode[-span:] == last.sum(0)
         when = np.arange(span + time)
-        if following is not None:  # more tokens, which no others see
-            x, when = jnp.concatenate([x, following]), np.concatenate([when, when[span:] + 1])
+        if successors is not None:  # more tokens, which no others see
+            x, when = jnp.concatenate([x, successors]), np.concatenate([when, when[span:] + 1])
             episode = jnp.concatenate([episode, episode[span:]])
         lag, tokens = when[span:, None] - when, np.arange(len(when))
         earlier = (lag > 0) & (lag <= span) & (tokens < span + time)
@@ -132,5 +132,5 @@ class GTrXL(Cell):
             newest = jnp.where(kept[..., None], inputs[time : time + span], 0)
             remembered.append(newest.swapaxes(0, 1).reshape(batch, -1))
             x = block(inputs, lag.clip(0, span), seen)
-        after = None if following is None else x[time:]
+        after = None if successors is None else x[time:]
         return Unrolled(jnp.concatenate(remembered, axis=-1), x[:time], after)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from canter.nets.attention import waves
+from canter.nets.attention import sinusoidal_encoding
 from canter.nets.layers import LayerNorm, Linear
 
 KERNEL, LEVEL_FEATURES = 3, 16
@@ -40,7 +40,7 @@ class Block(eqx.Module):
 
     def __call__(self, x: Series, level: Levels) -> Series:
         y = jax.nn.silu(self.norms[0](self.first(_neighbours(x))))
-        y += self.from_level(waves(level, LEVEL_FEATURES))[:, None]
+        y += self.from_level(sinusoidal_encoding(level, LEVEL_FEATURES))[:, None]
         return self.skip(x) + jax.nn.silu(self.norms[1](self.second(_neighbours(y))))
 
 

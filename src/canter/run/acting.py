@@ -12,8 +12,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from canter.core.agent import Algorithm, Decision, bounds_map_of, uses_saute
-from canter.core.arrays import AnyArray, Tree, aligned
-from canter.core.errors import DivergedError
+from canter.core.arrays import AnyArray, Tree, expand_like
+from canter.core.errors import DivergedError, OptionError
 from canter.core.experience import Bounds, Obs
 from canter.core.schedule import Clock
 from canter.core.spaces import OwnEncoded, map_leaves
@@ -75,7 +75,7 @@ def acting_key(iteration_key: KeyData, tick: Any) -> PRNGKeyArray:
 
 def recall(algo: Algorithm, model: Any, mind: Mind) -> Tree:
     return jax.tree.map(
-        lambda blank, kept: jnp.where(aligned(mind.fresh, kept), blank, kept),
+        lambda blank, kept: jnp.where(expand_like(mind.fresh, kept), blank, kept),
         algo.begin(model),
         mind.memory,
     )
@@ -169,6 +169,11 @@ class Actor:
         return partial(decide, jax.device_put(numbers_of(self.algo), device))
 
     def value(self, weights: list[Array], mind: Mind, obs: Obs, *, of_cost: bool) -> np.ndarray:
+        if not self.algo.learns_reward:
+            name = self.algo.about.name
+            raise OptionError(
+                f"{name} learns no estimate of the return: its critic values imitation."
+            )
         obs = self.spec.centred(self.spec.restricted(obs))
         return np.asarray(self._value(of_cost, self._numbers, weights, mind, obs))
 

@@ -90,7 +90,9 @@ class OfflineAssembly(Assembly):
         super().__init__(algo, settings, devices, spec, rule, held)
 
     def _restored(self, path: Path) -> Backend:
-        return self._started(checkpoint.restore(path, self.state_like, None)[0])
+        return self._started(
+            checkpoint.restore(path, self.learner.algo.about.name, self.state_like, None)[0]
+        )
 
     def _started(self, state: LearnerState) -> Backend:
         assert self.store is not None

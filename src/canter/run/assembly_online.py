@@ -71,7 +71,9 @@ class OnlineAssembly(Assembly):
         return self.program and self._new_playing(key_data(seed, Stream.ENVIRONMENT))
 
     def read(self, path: Path) -> tuple[LearnerState, Any]:
-        return checkpoint.restore(path, self.state_like, self.first_playing(self._seed))
+        return checkpoint.restore(
+            path, self.learner.algo.about.name, self.state_like, self.first_playing(self._seed)
+        )
 
     def _restored(self, path: Path) -> Backend:
         state, playing = self.read(path)

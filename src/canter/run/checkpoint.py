@@ -16,7 +16,7 @@ from canter.core.team import spec_from_json
 from canter.run.backend import Backend
 from canter.run.config import Config
 from canter.run.learner import LearnerState
-from canter.run.migration.format_1 import read_upgraded
+from canter.run.migration.format_1 import read_upgraded, renamed
 from canter.run.storage import filled, named
 
 KIND = "checkpoint"
@@ -85,17 +85,20 @@ def read_notes(path: Path) -> Notes:
         return Notes(spec, *counts, header["reports_cost"], header["data_digest"], run, row_is_due)
 
 
-def restore(path: Path, state_like: LearnerState, environments: Any) -> tuple[LearnerState, Any]:
+def restore(
+    path: Path, algo: str, state_like: LearnerState, environments: Any
+) -> tuple[LearnerState, Any]:
     """`environments` lends its structure, and the kind of any random keys in it."""
     like = _tree(state_like, _without_keys(environments))
     rings = {name: x for name, x in named(like).items() if name.startswith((_RING, _FRAMES))}
-    arrays = read_upgraded(path, KIND, but=rings)
+    with opened(path, KIND) as file:
+        names = {old: renamed(algo, old) for old in file.offset_keys()}
+        names = {old: name for old, name in names.items() if name in rings}
+        arrays = {name: _ring(file, old, rings[name]) for old, name in names.items()}
+    arrays |= read_upgraded(path, KIND, algo, but=names)
     for name, wanted in named(like).items():
         if name.startswith("tally.") and name not in arrays:  # a metric newer than the file
             arrays[name] = np.zeros(wanted.shape, wanted.dtype)
-    with opened(path, KIND) as file:
-        stored = set(file.offset_keys())
-        arrays |= {name: _ring(file, name, x) for name, x in rings.items() if name in stored}
     tree = jax.device_put(filled(like, arrays, path))
     environments = jax.tree.map(
         lambda x, words: jax.random.wrap_key_data(words, dtype=x.dtype) if _is_key(x) else words,

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from canter.core.arrays import aligned
+from canter.core.arrays import expand_like
 from canter.core.experience import Step
 
 
@@ -36,7 +36,7 @@ class Episodes(NamedTuple):
         def advance(before: Episodes, step: tuple[Array, ...]) -> tuple[Episodes, Episodes]:
             gain, signals, last = step
             now = Episodes(before.totals + gain, gamma * before.discounted + signals)
-            return jax.tree.map(lambda x: jnp.where(aligned(last, x), 0, x), now), now
+            return jax.tree.map(lambda x: jnp.where(expand_like(last, x), 0, x), now), now
 
         signals = jnp.stack([learned_reward, rollout.cost], axis=-1)
         after, running = jax.lax.scan(advance, self, (gains, signals, rollout.last))
@@ -47,6 +47,6 @@ class Episodes(NamedTuple):
     def whole_returns(self, rollout: Step, gamma: float) -> Float[Array, "time copies *agents"]:
         """Discounted. A critic bootstraps at a time limit, so the episode is taken to go on."""
         so_far = self.discounted[..., 0]
-        covered = 1 - gamma ** aligned(self.totals[..., 2], so_far)
+        covered = 1 - gamma ** expand_like(self.totals[..., 2], so_far)
         goes_on = rollout.truncated & ~rollout.terminated & (covered > 0)
         return so_far / jnp.where(goes_on, covered, 1)

@@ -20,7 +20,7 @@ from canter.core.agent import (
     Update,
     uses_saute,
 )
-from canter.core.arrays import aligned
+from canter.core.arrays import expand_like
 from canter.core.errors import OptionError
 from canter.core.experience import Step
 from canter.core.schedule import Clock, Schedule
@@ -213,7 +213,7 @@ class Learner:
 
     def _traced_cut(self, state: LearnerState, copies: Bool[Array, " copies"]) -> LearnerState:
         """For when the episodes that these copies were playing are lost."""
-        episodes = jax.tree.map(lambda x: jnp.where(aligned(copies, x), 0, x), state.episodes)
+        episodes = jax.tree.map(lambda x: jnp.where(expand_like(copies, x), 0, x), state.episodes)
         replay = self.replay.cut(state.replay, copies) if self.replay and state.replay else None
         return state._replace(episodes=episodes, replay=replay)
 

@@ -68,7 +68,7 @@ def load(
         if getattr(schedule, "kind", "constant") != "constant" and schedule.decay is None:
             raise OptionError(f"The schedule for {name} needs a decay, as no run is planned.")
     like = weights_like(configured, spec)
-    weights = filled(like, format_1.read_upgraded(file, KIND), file)
+    weights = filled(like, format_1.read_upgraded(file, KIND, origin.algo), file)
     return policy_of(Actor(configured, spec, rule, like), weights, origin)
 
 

@@ -104,7 +104,8 @@ class Loop:
         """On a changed task. If it cannot be the best there, it is kept under another name."""
         if self._path is None or not (file := self._path / folder.BEST).exists():
             return
-        weights = filled(self._backend.weights(), read_upgraded(file, policy.KIND), file)
+        arrays = read_upgraded(file, policy.KIND, self._config.origin.algo)
+        weights = filled(self._backend.weights(), arrays, file)
         self._best, best = -np.inf, policy_of(self._actor, weights, self._config.origin)
         if self._evaluator is not None:
             self._keep_if_best(best, assess(self._evaluator, best, bool, against_random=False))

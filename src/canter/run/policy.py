@@ -108,9 +108,11 @@ class Policy:
         return self._actor.value(self._blocks, mind, seen, of_cost=False).item()
 
     @in_32_bits()
-    def cost_value(self, obs: Any, *, mask: Any = None, cost: float | None = None) -> float:
+    def cost_value(
+        self, obs: Any, *, mask: Any = None, cost: float | None = None, state: Any = None
+    ) -> float:
         """As `value`, for the discounted cost. Constrained algorithms have such a critic."""
-        seen, mind = self._read(obs, mask, None), self._told(cost)
+        seen, mind = self._read(obs, mask, state), self._told(cost)
         return self._actor.value(self._blocks, mind, seen, of_cost=True).item()
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from canter.core.arrays import Tree, aligned, map_arrays
+from canter.core.arrays import Tree, expand_like, map_arrays
 from canter.core.errors import DataError
 from canter.core.experience import Obs
 from canter.core.team import TeamSpec
@@ -47,7 +47,7 @@ def as_one_agent(spec: TeamSpec, obs: Obs, actions: Tree, outcome: Outcome) -> t
     last, cut = outcome.last, outcome.truncated.any(-1)
     # Within an episode, a step's successor is just what the next step starts from.
     following = map_arrays(
-        lambda final, going: np.where(aligned(last, final), final, going),
+        lambda final, going: np.where(expand_like(last, final), final, going),
         outcome.next_obs,
         outcome.obs,
     )

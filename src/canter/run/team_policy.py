@@ -35,11 +35,21 @@ class TeamPolicy(Policy):
     def value(
         self, obs: Any, *, mask: Any = None, cost: float | None = None, state: Any = None
     ) -> float:
+        self._require_state(state, "value")
+        return super().value(obs, mask=mask, cost=cost, state=state)
+
+    def cost_value(
+        self, obs: Any, *, mask: Any = None, cost: float | None = None, state: Any = None
+    ) -> float:
+        self._require_state(state, "cost_value")
+        return super().cost_value(obs, mask=mask, cost=cost, state=state)
+
+    def _require_state(self, state: Any, method: str) -> None:
         if state is None and self._team.state_space is not None:
             raise OptionError(
-                "This team's critic was trained on the global state: value(obs, state=env.state())."
+                f"This team's critic was trained on the global state: "
+                f"{method}(obs, state=env.state())."
             )
-        return super().value(obs, mask=mask, cost=cost, state=state)
 
     def _read(self, obs: Any, mask: Any, state: Any) -> Obs:
         with_state = state is not None and self._team.state_space is not None

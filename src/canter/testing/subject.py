@@ -130,7 +130,12 @@ def solo(policy: Any) -> Any:
     def act(obs: Any, mask: Any = None, **how: Any) -> Any:
         return policy.act(for_all(obs), mask=for_all(mask), **how)["first"]
 
-    return SimpleNamespace(reset=policy.reset, value=lambda x: policy.value(for_all(x)), act=act)
+    return SimpleNamespace(
+        reset=policy.reset,
+        act=act,
+        value=lambda obs: policy.value(for_all(obs)),
+        cost_value=lambda obs: policy.cost_value(for_all(obs)),
+    )
 
 
 def stop_at(step: int) -> Callable[..., bool]:

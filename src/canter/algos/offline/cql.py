@@ -1,25 +1,25 @@
 """CQL: Kumar et al. 2020, "Conservative Q-Learning for Offline Reinforcement Learning".
 
-SAC whose critics are pushed down on all actions and up on those of the data: CQL(H), with the
+It is SAC whose critics are pushed down on all actions and up on those of the data: CQL(H), with the
 importance-sampled log-sum-exp of appendix F.
 """
 
 import math
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, final
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from canter.algos.control.learner import Critics, Metrics, q_values
-from canter.algos.control.sac import SoftActorCritic
-from canter.algos.offline.source import Offline
-from canter.algos.training import Training
-from canter.core.agent import About, Update
+from canter.algos.actor_critic.critics import Critics, q_values
+from canter.algos.actor_critic.sac import SACModel
+from canter.algos.common.train_state import TrainState
+from canter.algos.offline.offline_sac import OfflineSAC
+from canter.core.agent import About, Metrics, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Size
-from canter.core.schedule import Clock, ScheduledAmount, linear
+from canter.core.schedule import Clock
 from canter.core.units import Normalized, PositiveReward, Reward
 from canter.maths.returns import Transition
 from canter.nets.adam import Adam
@@ -36,33 +36,32 @@ class TunedWeight(NamedTuple):
 def _soft_maximum(
     critics: Critics, samples: tuple[Obs, Array, Array], temperature: float
 ) -> Float[Array, ""]:
-    """T ln ∫ exp(Q(s, a) / T) da by importance sampling, as a mean over states and critics."""
+    """Estimate T ln ∫ exp(Q(s, a) / T) da by importance sampling, as a mean over all rows."""
     obs, actions, log_densities = samples
     weighted = q_values(critics, obs, actions.swapaxes(0, 1)) / temperature - log_densities.T
     return temperature * (jax.nn.logsumexp(weighted, axis=1).mean() - math.log(weighted.shape[1]))
 
 
-@final
-class CQL(Offline, SoftActorCritic):
+class CQL(OfflineSAC):
     about: ClassVar = About("cql", "offline", "Kumar et al. 2020", ("continuous",), needs=("data",))
 
-    learning_rate: ScheduledAmount = linear(1e-3, 0.0)
     backup_entropy: bool = False
     conservative_weight: PositiveReward = Normalized(0.1)
     """The paper's α: the weight of the gap, beside half the squared TD error."""
     gap_temperature: PositiveReward = Normalized(0.05)
-    """Of the gap's log-sum-exp. The lower it is, the more only the highest values count."""
+    """Temperature of the gap's log-sum-exp. The lower, the more only the highest values count."""
     target_gap: Reward | None = None
     """The paper's τ: tune the weight until the gap is this large. None keeps it fixed."""
     n_action_samples: Size = 10
     """Actions drawn from each of: the unit box, the policy here, the policy at the next state."""
 
-    def first_multiplier(self) -> TunedWeight | None:
+    def init(self, model: SACModel) -> TrainState:
         start = jnp.log(jnp.float32(self.conservative_weight))
-        return None if self.target_gap is None else TunedWeight(start, Adam.of(start))
+        multiplier = None if self.target_gap is None else TunedWeight(start, Adam.of(start))
+        return super().init(model)._replace(multiplier=multiplier)
 
     def critic_penalty(
-        self, state: Training, batch: Transition, key: PRNGKeyArray, critics: Critics, q: Array
+        self, state: TrainState, batch: Transition, key: PRNGKeyArray, critics: Critics, q: Array
     ) -> tuple[Any, Metrics]:
         shape = (self.n_action_samples, *batch.action.shape)
         uniform_key, noise_key = jax.random.split(key)
@@ -70,8 +69,8 @@ class CQL(Offline, SoftActorCritic):
         uniform = jax.random.uniform(uniform_key, shape, minval=-1)
         proposals = (
             (uniform, jnp.full(shape[:-1], -shape[-1] * math.log(2))),
-            self.policy(state.model, batch.obs).from_noise(noise),
-            self.policy(state.model, batch.next_obs).from_noise(next_noise),
+            self.online.policy(state.model, batch.obs).from_noise(noise),
+            self.online.policy(state.model, batch.next_obs).from_noise(next_noise),
         )
         actions, log_densities = map(jnp.concatenate, zip(*proposals, strict=True))
         by_state = batch.obs, actions.swapaxes(0, 1), log_densities.T
@@ -82,7 +81,7 @@ class CQL(Offline, SoftActorCritic):
         weight = self.conservative_weight if tuned is None else jnp.exp(tuned.log_weight)
         return weight * len(critics) * gap, {"critic/gap": gap}
 
-    def update(self, state: Training, window: Window, key: PRNGKeyArray, clock: Clock) -> Update:
+    def update(self, state: TrainState, window: Window, key: PRNGKeyArray, clock: Clock) -> Update:
         state, metrics, priorities = super().update(state, window, key, clock)
         if self.target_gap is not None:
             log_weight, optimizer = state.multiplier

@@ -1,14 +1,14 @@
 """Decision Transformer: Chen et al. 2021, "Decision Transformer: Reinforcement Learning via
-Sequence Modeling". Behaviour cloning that reads the episode so far, and the return still to come.
+Sequence Modeling". It is behaviour cloning on the episode so far and the return-to-go.
 In acting, that is `target_return` less the rewards that it has been told of.
 
-The time step is coded by sinusoids, not by a table, so an episode may be of any length. The return
-to come is scaled by the range that the data shows, and held within it. There is no weight decay,
-warm-up of the learning rate, or dropout within the attention.
+The time step is coded by sinusoids, not by a table, so an episode may be of any length. The
+return-to-go is scaled by the range that the data shows, and held within it. There is no weight
+decay, warm-up of the learning rate, or dropout within the attention.
 """
 
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, final
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -16,7 +16,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field, model_validator
 
-from canter.algos.offline.bc import CloneState, Cloning, Head
+from canter.algos.common.networks import new_network
+from canter.algos.offline.bc import BC, BCState, OutputHead
 from canter.core.agent import About, Decision, Logged, Phase, Update
 from canter.core.experience import Hindsight, Obs, ReturnRange
 from canter.core.options import Positive, Real, Share, Size
@@ -24,48 +25,49 @@ from canter.core.schedule import Clock
 from canter.core.spec import UNMIXED, Spec
 from canter.maths.averages import TINY, masked_mean
 from canter.maths.branches import as_inputs
-from canter.nets.attention import CausalTransformer, waves
+from canter.nets.attention import CausalTransformer, sinusoidal_encoding
 from canter.nets.layers import Linear
 from canter.nets.network import Network
 
-RETURN_SPAN = 4.0  # of the scaled return to come: about that of a standardised observation
+RETURN_SPAN = 4.0  # of the scaled return-to-go: about that of a standardised observation
 
 Tokens = Float[Array, "*batch tokens size"]
 
 
-class Reader(eqx.Module):
+class DTModel(eqx.Module):
     of_return: Linear
     of_obs: Network
     of_action: Linear
     of_time: Linear
     transformer: CausalTransformer
     output: Linear
-    head: Head
+    head: OutputHead
     returns: ReturnRange  # of the data
 
-    def tokens(self, to_come: Array, obs: Obs, action: Array, time: Array) -> Tokens:
-        """Three for each step: the return to come, the observation, and the action."""
+    def tokens(self, return_to_go: Array, obs: Obs, action: Array, time: Array) -> Tokens:
+        """Return three tokens for each step: the return-to-go, the observation, and the action."""
         lowest, highest, _ = jax.lax.stop_gradient(self.returns)
-        share = (jnp.clip(to_come, lowest, highest) - lowest) / jnp.maximum(highest - lowest, TINY)
+        share = (jnp.clip(return_to_go, lowest, highest) - lowest) / jnp.maximum(
+            highest - lowest, TINY
+        )
         parts = (
             self.of_return(RETURN_SPAN * (share[..., None] - 0.5)),
             self.of_obs(obs.value),
             self.of_action(as_inputs(self.head.branches, action)),
         )
-        when = self.of_time(waves(time, len(self.of_time.bias)))
+        when = self.of_time(sinusoidal_encoding(time, len(self.of_time.bias)))
         return jnp.stack(parts, axis=-2) + when[..., None, :]
 
 
-class Context(NamedTuple):
+class DTMemory(NamedTuple):
     tokens: Tokens  # of the steps before this one, oldest first
     time: Int[Array, "*batch"]
 
 
-@final
-class DT(Cloning):
+class DT(BC):
     about: ClassVar = About("dt", "offline", "Chen et al. 2021", UNMIXED, needs=("data",))
-    acting_options: ClassVar = (*Cloning.acting_options, "target_return")
-    model_options: ClassVar = (*Cloning.model_options, "embedding_size", "n_layers", "n_heads")
+    acting_options: ClassVar = (*BC.acting_options, "target_return")
+    model_options: ClassVar = (*BC.model_options, "embedding_size", "n_layers", "n_heads")
     reads_reward: ClassVar = True
 
     target_return: Real | None = None
@@ -85,7 +87,7 @@ class DT(Cloning):
     dropout: Annotated[Share, Field(lt=1)] | None = 0.1
     """The share of the tokens, and of what each block adds, that is dropped in learning."""
     max_grad_norm: Positive | None = 0.25
-    """Longest gradient allowed, or None for no limit."""
+    """The global norm that gradients are clipped to, or None for no clipping."""
 
     @model_validator(mode="after")
     def _check_heads(self) -> Self:
@@ -96,59 +98,65 @@ class DT(Cloning):
         return self
 
     def build(self, spec: Spec, key: PRNGKeyArray) -> Any:
-        size, head, keys = self.embedding_size, Head(spec.branches), jax.random.split(key, 6)
-        return Reader(
+        size, head, keys = self.embedding_size, OutputHead(spec.branches), jax.random.split(key, 6)
+        return DTModel(
             Linear(1, size, keys[0]),
-            self.networks(spec)(size, keys[1]),
+            new_network(self, spec.observation_space, size, keys[1]),
             Linear(spec.mask_size + spec.action_size, size, keys[2]),
             Linear(size, size, keys[3]),
             CausalTransformer(size, self.n_layers, self.n_heads, keys[4]),
-            Linear(size, Head.outputs(spec), keys[5]),
+            Linear(size, OutputHead.outputs(spec), keys[5]),
             head,
             ReturnRange(*jnp.zeros(3)),
         )
 
-    def begin(self, model: Reader) -> Context:
-        return Context(jnp.zeros((3 * self.sequence_length - 3, self.embedding_size)), jnp.int32(0))
+    def begin(self, model: DTModel) -> DTMemory:
+        return DTMemory(
+            jnp.zeros((3 * self.sequence_length - 3, self.embedding_size)), jnp.int32(0)
+        )
 
     def act(
         self, model: Any, memory: Any, obs: Obs, key: PRNGKeyArray, clock: Clock, *, explore: bool
     ) -> Decision:
         assert obs.earned is not None
         target = model.returns.best if self.target_return is None else self.target_return
-        to_come = target - obs.earned
+        return_to_go = target - obs.earned
 
         def with_step(action: Array) -> Tokens:
-            newest = model.tokens(to_come, obs, action, memory.time)
+            newest = model.tokens(return_to_go, obs, action, memory.time)
             return jnp.concatenate([memory.tokens, newest], axis=1)
 
         unknown = jnp.zeros((obs.rows, len(model.head.branches) or len(model.output.bias)))
         exists = jnp.arange(3 * self.sequence_length)[::-1] // 3 <= memory.time[:, None]
         outputs = model.output(model.transformer(with_step(unknown), exists)[:, -2])
         action = self.action(model.head, outputs, obs, key if explore else None, clock)
-        return Decision(action, Context(with_step(action)[:, 3:], memory.time + 1))
+        return Decision(action, DTMemory(with_step(action)[:, 3:], memory.time + 1))
 
     def phases(self) -> tuple[Phase, ...]:
         request = Logged(self.batch_size, self.sequence_length, hindsight=True)
-        return (Phase("learn", self.learn, request),)
+        return (Phase("learn", self.update, request),)
 
-    def predictions(self, model: Reader, batch: Hindsight, key: PRNGKeyArray | None) -> Array:
-        """For each step's action, from the token of its observation."""
+    def predictions(self, model: DTModel, batch: Hindsight, key: PRNGKeyArray | None) -> Array:
+        """Predict each step's action from the token of its observation."""
         steps = batch.window.steps
-        tokens = model.tokens(batch.to_come, steps.obs, steps.action, batch.time).swapaxes(0, 1)
+        tokens = model.tokens(batch.return_to_go, steps.obs, steps.action, batch.time).swapaxes(
+            0, 1
+        )
         tokens = tokens.reshape(len(tokens), -1, self.embedding_size)
         dropout = None if key is None or self.dropout is None else (self.dropout, key)
         read = model.transformer(tokens, batch.window.valid.T.repeat(3, axis=1), dropout)
         return model.output(read[:, 1::3].swapaxes(0, 1))
 
-    def learn(self, state: CloneState, batch: Hindsight, key: PRNGKeyArray, clock: Clock) -> Update:
+    def update(self, state: BCState, batch: Hindsight, key: PRNGKeyArray, clock: Clock) -> Update:
         steps, valid = batch.window[:2]
 
-        def loss(model: Reader) -> Array:
+        def loss(model: DTModel) -> Array:
             outputs = self.predictions(model, batch, key)
-            return masked_mean(self.errors(model.head, outputs, steps.obs, steps.action), valid)
+            return masked_mean(
+                self.cloning_losses(model.head, outputs, steps.obs, steps.action), valid
+            )
 
         model = replace(state.model, returns=batch.returns)
         value, grads = jax.value_and_grad(loss)(model)
         moved = state.optimizer.step(model, grads, self.learning_rate(clock), self.max_grad_norm)
-        return Update(CloneState(*moved), {"loss/policy": value})
+        return Update(BCState(*moved), {"loss/policy": value})

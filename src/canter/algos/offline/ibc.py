@@ -5,21 +5,22 @@ one. Of the paper's samplers, this has the derivative-free one (appendix B.1), w
 about five action dimensions, and Langevin dynamics (B.3) for more.
 """
 
-from typing import ClassVar, Literal, NamedTuple, final
+from typing import ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from canter.algos.offline.source import Offline
-from canter.algos.training import Training
-from canter.core.agent import About, Decision, Phase, Update
+from canter.algos.common.networks import new_network
+from canter.algos.common.offline import Offline
+from canter.algos.common.train_state import TrainState
+from canter.core.agent import About, Decision, Logged, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Size
 from canter.core.schedule import Clock, ScheduledAmount, linear
 from canter.core.spec import Spec
 from canter.maths.choices import best_sample
-from canter.maths.energies import Energy, langevin, resampled, slopes
+from canter.maths.energies import Energy, energy_gradient, langevin, resample
 from canter.nets.network import Network
 
 Actions = Float[Array, "samples batch action_size"]
@@ -34,7 +35,6 @@ class EnergyModel(NamedTuple):
         return lambda action: self.energy(obs.value, action)[..., 0]
 
 
-@final
 class IBC(Offline):
     about: ClassVar = About(
         "ibc", "offline", "Florence et al. 2021", ("continuous",), needs=("data",), plans=True
@@ -44,7 +44,7 @@ class IBC(Offline):
 
     batch_size: Size = 128
     learning_rate: ScheduledAmount = linear(1e-3, 0.0)
-    """Adam's step size."""
+    """Adam's learning rate."""
     sampler: Literal["resampling", "langevin"] = "resampling"
     """How low energies are found. "langevin" also moves the counter-examples towards them."""
     langevin_steps: Size = 20
@@ -55,10 +55,10 @@ class IBC(Offline):
     """Actions that the search starts from when acting."""
 
     def build(self, spec: Spec, key: PRNGKeyArray) -> EnergyModel:
-        return EnergyModel(self.networks(spec)(1, key, spec.action_size))
+        return EnergyModel(new_network(self, spec.observation_space, 1, key, spec.action_size))
 
-    def init(self, model: EnergyModel) -> Training:
-        return Training.of(model)
+    def init(self, model: EnergyModel) -> TrainState:
+        return TrainState.of(model)
 
     def act(
         self,
@@ -77,18 +77,18 @@ class IBC(Offline):
         actions = jax.random.uniform(start_key, shape, minval=-1)
         actions = jnp.broadcast_to(actions, (self.n_candidates, obs.rows, size))
         if explore:
-            luck = jax.random.gumbel(search_key, shape[:-1])
-            return Decision(best_sample(actions, luck - energy(actions)))
+            gumbel = jax.random.gumbel(search_key, shape[:-1])
+            return Decision(best_sample(actions, gumbel - energy(actions)))
         if self.sampler == "langevin":
             actions = langevin(energy, actions, search_key, self.langevin_steps, shared_noise=True)
         else:
-            actions = resampled(energy, actions, search_key)
+            actions = resample(energy, actions, search_key)
         return Decision(best_sample(actions, -energy(actions)))
 
     def phases(self) -> tuple[Phase, ...]:
-        return (self.store_phase(self.update),)
+        return (Phase("learn", self.update, Logged(self.batch_size)),)
 
-    def update(self, state: Training, window: Window, key: PRNGKeyArray, clock: Clock) -> Update:
+    def update(self, state: TrainState, window: Window, key: PRNGKeyArray, clock: Clock) -> Update:
         obs, logged = jax.tree.map(lambda x: x[0], window.steps.obs), window.steps.action
         start_key, chain_key = jax.random.split(key)
         shape = (self.n_action_samples, *logged.shape[1:])
@@ -102,9 +102,9 @@ class IBC(Offline):
             # InfoNCE: tell the logged action, which stands first, from the counter-examples.
             losses = {"loss/policy": -jax.nn.log_softmax(-energy(actions), axis=0)[0].mean()}
             if self.sampler == "langevin":
-                too_steep = jnp.abs(slopes(energy, actions)).max(-1) - STEEPEST
+                too_steep = jnp.abs(energy_gradient(energy, actions)).max(-1) - STEEPEST
                 losses["loss/slope"] = (jax.nn.relu(too_steep) ** 2).mean()
             return jnp.sum(jnp.stack([*losses.values()])), losses
 
-        state, _, metrics = state.descend(loss, self.learning_rate(clock), "energy")
+        state, _, metrics = state.gradient_step(loss, self.learning_rate(clock), "energy")
         return Update(state, metrics)

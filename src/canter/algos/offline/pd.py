@@ -9,7 +9,7 @@ clean plan and not the noise, its first action counts tenfold, and a plan rests 
 over, even by a time limit. The networks are smaller.
 """
 
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, final
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +17,10 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field, model_validator
 
-from canter.algos.offline.source import Offline
-from canter.algos.training import Training
-from canter.core.agent import About, Decision, Phase, Update
+from canter.algos.common.networks import new_network
+from canter.algos.common.offline import Offline
+from canter.algos.common.train_state import TrainState
+from canter.core.agent import About, Decision, Logged, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative, Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, linear
@@ -44,17 +45,16 @@ class Planner(NamedTuple):
     def action_size(self) -> int:
         return len(self.denoiser.output.bias) - self.critic.encoder.size
 
-    def pinned(self, plans: Plans, start: Array) -> Plans:
-        """With these features as the first observation."""
+    def condition(self, plans: Plans, start: Array) -> Plans:
+        """Set the first observation of each plan to these features."""
         return plans.at[:, 0, self.action_size :].set(start)
 
 
 class PlannerState(NamedTuple):
     model: Planner  # the moving average, which is what plans
-    live: Training
+    live: TrainState
 
 
-@final
 class PD(Offline):
     about: ClassVar = About(
         "pd",
@@ -79,9 +79,9 @@ class PD(Offline):
     net_arch: Annotated[tuple[Size, ...], Field(min_length=1)] = (32, 64)
     """Channels of the U-Net at each of its time scales, and the critic's hidden layers."""
     learning_rate: ScheduledAmount = linear(1e-3, 0.0)
-    """Adam's step size, for every network."""
+    """Adam's learning rate, for every network."""
     tau: Share = 0.005
-    """How far the average of the weights moves at each step."""
+    """Rate of the exponential moving average of the weights."""
     sequence_length: Size = 16
     """Steps in a plan."""
     diffusion_steps: Size = 20
@@ -102,16 +102,16 @@ class PD(Offline):
 
     def build(self, spec: Spec, key: PRNGKeyArray) -> Planner:
         keys = jax.random.split(key, 3)
-        critic = self.networks(spec)(1, keys[0])
+        critic = new_network(self, spec.observation_space, 1, keys[0])
         channels = spec.action_size + critic.encoder.size
         judge = Judge(channels, self.sequence_length, self.net_arch, keys[1])
         return Planner(UNet(channels, self.net_arch, keys[2]), judge, critic)
 
     def init(self, model: Planner) -> PlannerState:
-        return PlannerState(model, Training.of(model))
+        return PlannerState(model, TrainState.of(model))
 
     def plans(self, model: Planner, noise: Array, start: Array) -> Plans:
-        """Algorithm 1. `noise` has plans of standard normal noise, one for each level."""
+        """This is algorithm 1. `noise` has plans of standard normal noise, one for each level."""
         diffusion, size = Diffusion.cosine(self.diffusion_steps), model.action_size
 
         def denoise(plans: Plans, level: Array) -> tuple[Plans, None]:
@@ -119,12 +119,14 @@ class PD(Offline):
             clean = model.denoiser(plans, levels)
             clean = clean.at[..., :size].set(jnp.clip(clean[..., :size], -1, 1))
             mean, variance = diffusion.posterior(clean, plans, level)
-            slope = jax.grad(lambda x: model.judge(x, levels).sum())(model.pinned(mean, start))
-            moved = mean + self.guidance * variance * slope + jnp.sqrt(variance) * noise[level]
-            return model.pinned(moved, start), None
+            gradient = jax.grad(lambda x: model.judge(x, levels).sum())(
+                model.condition(mean, start)
+            )
+            moved = mean + self.guidance * variance * gradient + jnp.sqrt(variance) * noise[level]
+            return model.condition(moved, start), None
 
         # The last step adds no noise, so its share serves as the first sample.
-        first, levels = model.pinned(noise[0], start), jnp.arange(self.diffusion_steps)
+        first, levels = model.condition(noise[0], start), jnp.arange(self.diffusion_steps)
         return jax.lax.scan(denoise, first, levels, reverse=True)[0]
 
     def act(
@@ -144,50 +146,52 @@ class PD(Offline):
         noise = jax.random.normal(key if explore else jax.random.key(0), draws)
         noise = noise if explore else noise.repeat(obs.rows, axis=1)
         plans = self.plans(model, noise, jnp.tile(start, (count, 1)))
-        merit = model.judge(plans, jnp.zeros(len(plans), int)).reshape(count, -1)
+        scores = model.judge(plans, jnp.zeros(len(plans), int)).reshape(count, -1)
         return Decision(
-            best_sample(plans[:, 0, : model.action_size].reshape(count, obs.rows, -1), merit)
+            best_sample(plans[:, 0, : model.action_size].reshape(count, obs.rows, -1), scores)
         )
 
     def value(self, model: Planner, memory: None, obs: Obs) -> Float[Array, " batch"]:
-        """That of the behaviour in the data, which the plans may surpass."""
+        """This is the value of the behaviour in the data, which the plans may surpass."""
         return model.critic(obs.value)[..., 0]
 
     def phases(self) -> tuple[Phase, ...]:
-        return (self.store_phase(self.update, self.sequence_length),)
+        return (Phase("learn", self.update, Logged(self.batch_size, self.sequence_length)),)
 
     def update(
         self, state: PlannerState, window: Window, key: PRNGKeyArray, clock: Clock
     ) -> Update:
         model, steps, valid = state.model, window.steps, window.valid[..., None]
         whole = n_step(window, self.gamma)
-        worth = whole.reward + whole.discount * self.value(model, None, whole.next_obs)
+        returns = whole.reward + whole.discount * self.value(model, None, whole.next_obs)
 
         # Beyond its episode's end, a plan rests at the last observation.
-        seen, final = (
+        features, final = (
             model.critic.encoder(steps.obs.value),
             model.critic.encoder(whole.next_obs.value),
         )
-        parts = jnp.where(valid, steps.action, 0), jnp.where(valid, seen, final)
+        parts = jnp.where(valid, steps.action, 0), jnp.where(valid, features, final)
         clean = jnp.concatenate(parts, axis=-1).swapaxes(0, 1)
         level_key, noise_key = jax.random.split(key)
         level = jax.random.randint(level_key, (len(clean),), 0, self.diffusion_steps)
         noise = jax.random.normal(noise_key, clean.shape)
-        noisy = model.pinned(
-            Diffusion.cosine(self.diffusion_steps).noised(clean, level, noise), seen[0]
+        noisy = model.condition(
+            Diffusion.cosine(self.diffusion_steps).noised(clean, level, noise), features[0]
         )
-        weight = model.pinned(jnp.ones_like(clean).at[:, 0].set(FIRST_ACTION_WEIGHT), jnp.zeros(()))
+        weight = model.condition(
+            jnp.ones_like(clean).at[:, 0].set(FIRST_ACTION_WEIGHT), jnp.zeros(())
+        )
 
         def loss(live: Planner) -> tuple[Any, Any]:
-            error = self.value(live, None, whole.obs) - worth
+            error = self.value(live, None, whole.obs) - returns
             terms = {
                 "loss/denoising": (weight * (live.denoiser(noisy, level) - clean) ** 2).mean(),
-                "loss/return": ((live.judge(noisy, level) - worth) ** 2).mean(),
+                "loss/return": ((live.judge(noisy, level) - returns) ** 2).mean(),
                 "loss/value": (error**2).mean(),
             }
             return sum(terms.values()), (terms, jnp.abs(error))
 
-        live, _, (terms, errors) = state.live.descend(
+        live, _, (terms, errors) = state.live.gradient_step(
             loss, self.learning_rate(clock), *model._fields
         )
         share = jnp.maximum(self.tau, 10 / (10 + clock.updates))  # so that the start is forgotten

@@ -4,15 +4,17 @@ Exploring decodes a draw from the prior. The best action is the most typical of 
 since the middle of the prior can decode to the gap between two modes.
 """
 
-from typing import ClassVar, NamedTuple, final
+from functools import partial
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from canter.algos.offline.source import Offline
-from canter.algos.training import Training
-from canter.core.agent import About, Decision, Phase, Update
+from canter.algos.common.networks import new_network
+from canter.algos.common.offline import Offline
+from canter.algos.common.train_state import TrainState
+from canter.core.agent import About, Decision, Logged, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative
 from canter.core.schedule import Clock, ScheduledAmount, linear
@@ -28,7 +30,6 @@ class VaeModel(NamedTuple):
     vae: ActionVae
 
 
-@final
 class VAEBC(Offline):
     about: ClassVar = About(
         "vae_bc", "offline", "Fujimoto et al. 2019", ("continuous",), needs=("data",)
@@ -36,15 +37,17 @@ class VAEBC(Offline):
     model_options: ClassVar = ("norm_obs", "net_arch", "activation_fn")
 
     learning_rate: ScheduledAmount = linear(1e-3, 0.0)
-    """Adam's step size."""
+    """Adam's learning rate."""
     kl_weight: NonNegative = 0.1
     """Weight of the KL term. Spread in the data with a variance below a quarter of it is lost."""
 
     def build(self, spec: Spec, key: PRNGKeyArray) -> VaeModel:
-        return VaeModel(ActionVae.of(self.networks(spec), spec.action_size, key))
+        return VaeModel(
+            ActionVae.of(partial(new_network, self, spec.observation_space), spec.action_size, key)
+        )
 
-    def init(self, model: VaeModel) -> Training:
-        return Training.of(model)
+    def init(self, model: VaeModel) -> TrainState:
+        return TrainState.of(model)
 
     def act(
         self,
@@ -64,12 +67,12 @@ class VAEBC(Offline):
         return Decision(best_sample(actions, jnp.exp(-0.5 * distances / NEARNESS**2).sum(0)))
 
     def phases(self) -> tuple[Phase, ...]:
-        return (self.store_phase(self.update),)
+        return (Phase("learn", self.update, Logged(self.batch_size)),)
 
-    def update(self, state: Training, window: Window, key: PRNGKeyArray, clock: Clock) -> Update:
+    def update(self, state: TrainState, window: Window, key: PRNGKeyArray, clock: Clock) -> Update:
         def loss(model: VaeModel) -> tuple[Array, dict[str, Array]]:
             error, kl = model.vae.losses(window.steps.obs.value, window.steps.action, key)
             return error + self.kl_weight * kl, {"loss/reconstruction": error, "loss/kl": kl}
 
-        state, _, metrics = state.descend(loss, self.learning_rate(clock), "vae")
+        state, _, metrics = state.gradient_step(loss, self.learning_rate(clock), "vae")
         return Update(state, metrics)

@@ -1,13 +1,13 @@
-"""A Gaussian policy that clones the data, with a weight on each logged action."""
+"""The base of the algorithms whose Gaussian policy clones the data, weighting each action."""
 
 from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from canter.algos.offline.source import Offline
-from canter.algos.training import Training
-from canter.core.agent import Decision
+from canter.algos.common.offline import Offline
+from canter.algos.common.train_state import TrainState
+from canter.core.agent import Decision, Metrics
 from canter.core.experience import Obs
 from canter.core.schedule import Clock
 from canter.maths.averages import TINY
@@ -16,13 +16,13 @@ from canter.maths.returns import Transition
 
 # Data from a deterministic policy would otherwise shrink the spread, and swell the loss, for ever.
 SMALLEST_LOG_STD = -5.0
-TEMPERATURE = 0.6  # by default, in deviations of a batch's advantages
+TEMPERATURE = 0.6  # by default, in standard deviations of a batch's advantages
 
 
 def advantage_weights(
     advantage: Float[Array, " batch"], temperature: float | None, largest: float
 ) -> Float[Array, " batch"]:
-    """exp(advantage / temperature), up to `largest`."""
+    """Return exp(advantage / temperature), up to `largest`."""
     scale = TEMPERATURE * advantage.std() + TINY if temperature is None else temperature
     return jnp.minimum(jnp.exp(advantage / scale), largest)
 
@@ -34,9 +34,6 @@ class WeightedCloning(Offline):
         mean = jnp.tanh(model.actor(obs.value))
         return Gaussian(mean, jnp.broadcast_to(model.log_std, mean.shape))
 
-    def best_action(self, model: Any, obs: Obs) -> Array:
-        return self.policy(model, obs).best()
-
     def sample(self, model: Any, obs: Obs, key: PRNGKeyArray, *samples: int) -> Array:
         mean, log_std = self.policy(model, obs)
         many = Gaussian(jnp.broadcast_to(mean, (*samples, *mean.shape)), log_std)
@@ -45,20 +42,21 @@ class WeightedCloning(Offline):
     def act(
         self, model: Any, memory: None, obs: Obs, key: PRNGKeyArray, clock: Clock, *, explore: bool
     ) -> Decision:
-        return Decision(self.sample(model, obs, key) if explore else self.best_action(model, obs))
+        return Decision(self.sample(model, obs, key) if explore else self.policy(model, obs).mean)
 
-    def clone(
+    def update_actor(
         self,
-        state: Training,
+        state: TrainState,
         batch: Transition,
         weight: Float[Array, " batch"],
         rate: Any,
         **adam: Any,
-    ) -> tuple[Training, dict[str, Array]]:
+    ) -> tuple[TrainState, Metrics]:
+        """Take one step on the weighted negative log-likelihood of the logged actions."""
+
         def loss(model: Any) -> tuple[Array, None]:
             return -(weight * self.policy(model, batch.obs).log_prob(batch.action)).mean(), None
 
-        state, policy_loss, _ = state.descend(loss, rate, "actor", "log_std", **adam)
-        log_std = jnp.maximum(state.model.log_std, SMALLEST_LOG_STD)
-        state = state._replace(model=state.model._replace(log_std=log_std))
-        return state, {"loss/policy": policy_loss, "policy/weight": weight.mean()}
+        state, value, _ = state.gradient_step(loss, rate, "actor", "log_std", **adam)
+        state = state.with_parts(log_std=jnp.maximum(state.model.log_std, SMALLEST_LOG_STD))
+        return state, {"loss/policy": value, "policy/weight": weight.mean()}

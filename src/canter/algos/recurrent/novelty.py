@@ -1,7 +1,7 @@
 """How new a state is, in this episode and in the whole run (Badia et al. 2020, section 2)."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -19,20 +19,20 @@ NEIGHBOURS, CLUSTER_DISTANCE, KERNEL_WIDTH, PSEUDO_COUNT = 10, 0.008, 1e-4, 1e-3
 LARGEST_MULTIPLIER = 5.0
 
 
-class Visits(NamedTuple):
-    """One copy's episodic memory: a ring of the newest embeddings."""
+class EpisodicMemory(NamedTuple):
+    """One environment's episodic memory is a ring buffer of the newest embeddings."""
 
     embeddings: Float[Array, "capacity size"]
     seen: Int[Array, ""]
 
     @classmethod
-    def empty(cls, capacity: int, size: int = EMBEDDING_SIZE) -> "Visits":
+    def empty(cls, capacity: int, size: int = EMBEDDING_SIZE) -> Self:
         return cls(jnp.zeros((capacity, size)), jnp.int32(0))
 
     def visit(
         self, embedding: Float[Array, " size"], distances: Moments
-    ) -> tuple["Visits", Float[Array, ""], Float[Array, ""]]:
-        """With the episodic reward of algorithm 1, and the neighbours' mean squared distance.
+    ) -> tuple["EpisodicMemory", Float[Array, ""], Float[Array, ""]]:
+        """Add a state. Also return its reward (algorithm 1) and its mean squared distance.
 
         An episode's first state earns none. `distances` are those of the whole run: beside one
         episode's alone, the drift of a learning embedding would make standing still look new.
@@ -46,7 +46,7 @@ class Visits(NamedTuple):
         kernel = KERNEL_WIDTH / (jnp.maximum(relative - CLUSTER_DISTANCE, 0) + KERNEL_WIDTH)
         reward = jnp.where(self.seen > 0, 1 / (jnp.sqrt(kernel.sum()) + PSEUDO_COUNT), 0)
         embeddings = self.embeddings.at[self.seen % capacity].set(embedding)
-        return Visits(embeddings, self.seen + 1), reward, distance
+        return EpisodicMemory(embeddings, self.seen + 1), reward, distance
 
 
 class Novelty(eqx.Module):
@@ -64,15 +64,19 @@ class Novelty(eqx.Module):
         self.classifier = hidden, Linear(CLASSIFIER_WIDTH, actions, keys[4])
         self.errors, self.distances = Moments.empty(), Moments.empty()
 
-    def error(self, value: Tree) -> Float[Array, "*batch"]:
+    def distillation_error(self, value: Tree) -> Float[Array, "*batch"]:
         return ((self.predictor(value) - jax.lax.stop_gradient(self.random(value))) ** 2).mean(-1)
 
-    def multiplier(self, value: Tree) -> Float[Array, "*batch"]:
-        """The lifelong factor of equation 1."""
-        surprise = (self.error(value) - self.errors.mean) / jnp.sqrt(self.errors.variance + 1e-12)
-        return jnp.clip(1 + surprise, 1, LARGEST_MULTIPLIER)
+    def lifelong_factor(self, value: Tree) -> Float[Array, "*batch"]:
+        """Return the lifelong novelty that multiplies the episodic reward in equation 1."""
+        score = (self.distillation_error(value) - self.errors.mean) / jnp.sqrt(
+            self.errors.variance + 1e-12
+        )
+        return jnp.clip(1 + score, 1, LARGEST_MULTIPLIER)
 
-    def action_loss(self, value: Tree, next_value: Tree, action: Array) -> Float[Array, "*batch"]:
+    def inverse_dynamics_loss(
+        self, value: Tree, next_value: Tree, action: Array
+    ) -> Float[Array, "*batch"]:
         both = jnp.concatenate([self.embedding(value), self.embedding(next_value)], axis=-1)
         logits = self.classifier[1](jax.nn.relu(self.classifier[0](both)))
         return optax.softmax_cross_entropy_with_integer_labels(logits, action)

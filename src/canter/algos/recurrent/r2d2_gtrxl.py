@@ -5,25 +5,28 @@ steps, so a burn-in of that length rebuilds it exactly, with the present weights
 """
 
 from functools import partial
-from typing import Any, ClassVar, Self, final
+from typing import Any, ClassVar, Self
 
+from jaxtyping import PRNGKeyArray
 from pydantic import model_validator
 
-from canter.algos.recurrent.learner import Context
-from canter.algos.recurrent.r2d2 import NStep
-from canter.core.agent import About
+from canter.algos.recurrent.r2d2 import R2D2
+from canter.algos.value.dqn import QLearningOptions, QModel
+from canter.core.agent import About, Decision
+from canter.core.experience import Obs
 from canter.core.options import Count, Real, Size
-from canter.core.spec import DISCRETE
+from canter.core.schedule import Clock
+from canter.core.spec import DISCRETE, Spec
 from canter.nets.transformer import GTrXL
 
 
-@final
-class R2D2GTrXL(NStep):
+class R2D2GTrXL(R2D2):
     about: ClassVar = About("r2d2_gtrxl", "recurrent", "Parisotto et al. 2020, on R2D2", DISCRETE)
     model_options: ClassVar = (
-        *NStep.model_options,
-        *("n_layers", "n_heads", "attention_span"),
+        *QLearningOptions.model_options,
+        *("dueling", "value_rescaling", "n_layers", "n_heads", "attention_span"),
     )
+    memory: ClassVar = None  # type: ignore[misc, assignment]
 
     burn_in: Count = 16
     n_layers: Size = 1
@@ -33,7 +36,7 @@ class R2D2GTrXL(NStep):
     attention_span: Size = 16
     """Earlier steps that each block attends to."""
     gate_bias: Real = 2.0
-    """The larger, the nearer a new block is to the identity."""
+    """Initial bias of the gates. The larger it is, the nearer a new block is to the identity."""
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
@@ -46,15 +49,18 @@ class R2D2GTrXL(NStep):
             )
         return self
 
-    @property
-    def cell(self) -> Any:
-        return partial(
+    def build(self, spec: Spec, key: PRNGKeyArray) -> QModel:
+        cell = partial(
             GTrXL,
             layers=self.n_layers,
             heads=self.n_heads,
             span=self.attention_span,
             closed=self.gate_bias,
         )
+        return QModel(self.q_network(spec, key, cell), spec.branches)
 
-    def stored(self, context: Context) -> Context:
-        return context._replace(cell=None)
+    def act(
+        self, model: Any, memory: Any, obs: Obs, key: PRNGKeyArray, clock: Clock, *, explore: bool
+    ) -> Decision:
+        decision = super().act(model, memory, obs, key, clock, explore=explore)
+        return decision._replace(extras=decision.extras._replace(cell=None))

@@ -1,17 +1,16 @@
 """BC-Safe: Liu et al. 2024, "Datasets and Benchmarks for Offline Safe Reinforcement Learning".
 
-Behaviour cloning of only those episodes whose cost is within the limit.
+It is behaviour cloning of only those episodes whose cost is within the limit.
 """
 
-from typing import ClassVar, final
+from typing import ClassVar
 
-from canter.algos.offline.bc import Cloning
+from canter.algos.offline.bc import BC
 from canter.core.agent import About, Logged, Phase
 from canter.core.spec import UNMIXED
 
 
-@final
-class BCSafe(Cloning):
+class BCSafe(BC):
     about: ClassVar = About("bc_safe", "safe", "Liu et al. 2024", UNMIXED, needs=("data", "cost"))
 
     def phases(self) -> tuple[Phase, ...]:

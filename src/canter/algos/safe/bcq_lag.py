@@ -1,54 +1,69 @@
 """BCQ-Lagrangian: Xu, Zhan and Zhu 2022, "Constraints Penalized Q-learning for Safe Offline
 Reinforcement Learning" (their baseline).
 
-Proposals are shifted, and also chosen, for value less a multiple of cost. Both kinds of critic
-bootstrap from the very proposals that acting chooses among, so the estimated cost is that of the
+Candidates are perturbed, and also chosen, for value less a multiple of cost. Both kinds of critic
+bootstrap from the very candidates that acting chooses among, so the estimated cost is that of the
 policy as it is used.
 """
 
-from typing import ClassVar, final
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from canter.algos.control.learner import PerAction, q_cost
-from canter.algos.offline.bcq import BatchConstrained, BcqModel
-from canter.algos.safe.constraint import CriticLagrangian
-from canter.algos.training import Training
-from canter.core.agent import About, Update
-from canter.core.experience import Obs, Survey
+from canter.algos.actor_critic.critics import Critics, PerAction, cost_q
+from canter.algos.common.constraints import Constraint, OfflineLagrangian, OfflineLagrangianOptions
+from canter.algos.offline.bcq import BCQ
+from canter.core.agent import About, Phase, Update
+from canter.core.experience import Obs
 from canter.core.options import Size
-from canter.core.schedule import Clock
 from canter.core.spec import Spec
-from canter.maths.losses import penalized
-from canter.nets.vae import Latent
+from canter.maths.losses import lagrangian
+from canter.nets.network import Network
+from canter.nets.vae import ActionVae, Latent
 
 
-@final
-class BCQLag(CriticLagrangian, BatchConstrained):
+class BCQLagModel(NamedTuple):
+    vae: ActionVae
+    perturbation: Network
+    critics: Critics
+    cost_critics: Critics
+    cost_weight: Float[Array, ""]  # the multiplier, which acting needs too
+
+
+class BCQLag(OfflineLagrangianOptions, BCQ):
     about: ClassVar = About(
         "bcq_lag", "safe", "Xu et al. 2022", ("continuous",), needs=("data", "cost")
     )
+    acting_options: ClassVar = ()
+    n_action_samples: ClassVar = 0  # type: ignore[misc]
 
     n_candidates: Size = 10
-    """Proposals to choose from, in acting and in the targets."""
+    """Candidate actions to choose from, in acting and in the targets."""
 
-    def target_latents(self, model: BcqModel, rows: int, key: PRNGKeyArray) -> Latent:
+    @property
+    def constraint(self) -> Constraint:
+        return OfflineLagrangian(self, self.cost_value)
+
+    def objective(self, model: BCQLagModel, obs: Obs, action: Array, q: PerAction) -> PerAction:
+        return lagrangian(q, cost_q(model, obs, action), model.cost_weight)
+
+    def target_latents(self, model: Any, rows: int, key: PRNGKeyArray) -> Latent:
         return self.acting_latents(model, rows)
 
-    def build(self, spec: Spec, key: PRNGKeyArray) -> BcqModel:
-        return super().build(spec, key)._replace(cost_weight=jnp.float32(self.multiplier_init))
+    def phases(self) -> tuple[Phase, ...]:
+        multiplier, learning = super().phases()
 
-    def objective(self, model: BcqModel, obs: Obs, action: Array, q: PerAction) -> PerAction:
-        assert model.cost_weight is not None
-        return penalized(q, q_cost(model, obs, action), model.cost_weight)
+        def update(*arguments: Any) -> Update:
+            state, metrics, _ = multiplier.update(*arguments)
+            return Update(state.with_parts(cost_weight=state.multiplier.value), metrics)
 
-    def expected_cost(self, model: BcqModel, obs: Obs) -> Float[Array, " batch"]:
-        return self.cost_value(model, None, obs)
+        return replace(multiplier, update=update), learning
 
-    def follow_critic(
-        self, state: Training, survey: Survey, key: PRNGKeyArray, clock: Clock
-    ) -> Update:
-        state, metrics, _ = super().follow_critic(state, survey, key, clock)
-        model = state.model._replace(cost_weight=state.multiplier.value)
-        return Update(state._replace(model=model), metrics)
+    def build(self, spec: Spec, key: PRNGKeyArray) -> BCQLagModel:
+        model = super().build(spec, key)._asdict()
+        return BCQLagModel(**model, cost_weight=jnp.float32(self.multiplier_init))
+
+    def cost_value(self, model: Any, memory: None, obs: Obs) -> Any:
+        return cost_q(model, obs, self.greedy_action(model, obs))

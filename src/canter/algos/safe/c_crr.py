@@ -3,21 +3,17 @@
 An action is cloned for its advantage in value less a multiple of its advantage in cost.
 """
 
-from typing import ClassVar, final
+from typing import Any, ClassVar
 
-from jaxtyping import Array, Float
-
-from canter.algos.control.learner import PerAction, q_cost
-from canter.algos.offline.crr import CriticRegularized, CrrModel
-from canter.algos.safe.constraint import CriticLagrangian
-from canter.algos.training import Training
+from canter.algos.actor_critic.critics import cost_q
+from canter.algos.common.constraints import Constraint, OfflineLagrangian, OfflineLagrangianOptions
+from canter.algos.offline.crr import CRR
 from canter.core.agent import About
 from canter.core.experience import Obs
 from canter.core.options import Positive
 
 
-@final
-class CCRR(CriticLagrangian, CriticRegularized):
+class CCRR(OfflineLagrangianOptions, CRR):
     about: ClassVar = About(
         "c_crr", "safe", "Lee et al. 2022", ("continuous",), needs=("data", "cost")
     )
@@ -25,9 +21,9 @@ class CCRR(CriticLagrangian, CriticRegularized):
     advantage_temperature: Positive = 0.03
     """The paper's β, in units of normalised reward."""
 
-    def objective(self, state: Training, obs: Obs, action: Array) -> PerAction:
-        cost = q_cost(state.model, obs, action)
-        return super().objective(state, obs, action) - state.multiplier.value * cost
+    @property
+    def constraint(self) -> Constraint:
+        return OfflineLagrangian(self, self.cost_value)
 
-    def expected_cost(self, model: CrrModel, obs: Obs) -> Float[Array, " batch"]:
-        return self.cost_value(model, None, obs)
+    def cost_value(self, model: Any, memory: None, obs: Obs) -> Any:
+        return cost_q(model, obs, self.policy(model, obs).mean)

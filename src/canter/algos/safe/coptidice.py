@@ -5,16 +5,18 @@ It learns w(s, a): how much more often than the data the best policy within the 
 step. The policy clones the data with those weights. It has no critic.
 """
 
-from typing import Annotated, ClassVar, NamedTuple, final
+from functools import partial
+from typing import Annotated, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
+from canter.algos.common.constraints import Multiplier, MultiplierOptions, cost_target, dual_ascent
+from canter.algos.common.networks import new_network
+from canter.algos.common.train_state import TrainState
 from canter.algos.offline.weighted import WeightedCloning
-from canter.algos.safe.constraint import Lagrangian, Multiplier
-from canter.algos.training import Training
 from canter.core.agent import About, Logged, Phase, Update
 from canter.core.experience import Survey
 from canter.core.options import NonNegative, Positive, Share
@@ -34,8 +36,7 @@ class DiceModel(NamedTuple):
     log_tau: Float[Array, ""]
 
 
-@final
-class COptiDICE(Lagrangian, WeightedCloning):
+class COptiDICE(MultiplierOptions, WeightedCloning):
     about: ClassVar = About(
         "coptidice", "safe", "Lee et al. 2022", ("continuous",), needs=("data", "cost")
     )
@@ -43,7 +44,7 @@ class COptiDICE(Lagrangian, WeightedCloning):
 
     gamma: Annotated[Share, Field(lt=1)] = 0.99
     learning_rate: ScheduledAmount = linear(1e-3, 0.0)
-    """Adam's step size, for every network."""
+    """Adam's learning rate, for every network."""
     multiplier_rate: ScheduledAmount = constant(1e-3)
     divergence_weight: Positive = 0.01
     """The paper's α, in normalised reward: the price of visiting other steps than the data does."""
@@ -51,23 +52,23 @@ class COptiDICE(Lagrangian, WeightedCloning):
     """The paper's ε: the limit must hold for all data within this KL of that given."""
 
     def build(self, spec: Spec, key: PRNGKeyArray) -> DiceModel:
-        network, size = self.networks(spec), spec.action_size
+        network, size = partial(new_network, self, spec.observation_space), spec.action_size
         actor_key, nu_key, chi_key = jax.random.split(key, 3)
         potentials = network(1, nu_key), network(1, chi_key)
         return DiceModel(network(size, actor_key), jnp.zeros(size), *potentials, jnp.zeros(()))
 
-    def init(self, model: DiceModel) -> Training:
-        return Training.of(model, multiplier=Multiplier(jnp.float32(self.multiplier_init)))
+    def init(self, model: DiceModel) -> TrainState:
+        return TrainState.of(model, multiplier=Multiplier(jnp.float32(self.multiplier_init)))
 
     def phases(self) -> tuple[Phase, ...]:
         return (Phase("learn", self.update, Logged(self.batch_size, starts=True)),)
 
-    def update(self, state: Training, survey: Survey, key: PRNGKeyArray, clock: Clock) -> Update:
+    def update(self, state: TrainState, survey: Survey, key: PRNGKeyArray, clock: Clock) -> Update:
         batch, rate = n_step(survey.window, self.gamma), self.learning_rate(clock)
         multiplier, alpha = state.multiplier.value, self.divergence_weight
 
         def flows(potential: Network) -> tuple[Array, Array]:
-            """(1 − γ) φ(s₀), and γ φ(s′) − φ(s)."""
+            """Return (1 − γ) φ(s₀), and γ φ(s′) − φ(s)."""
             start, here, following = (
                 potential(obs.value)[..., 0] for obs in (survey.starts, batch.obs, batch.next_obs)
             )
@@ -79,7 +80,7 @@ class COptiDICE(Lagrangian, WeightedCloning):
             e = batch.reward - multiplier * batch.cost + change
             return (start + alpha * soft_chi_conjugate(e / alpha)).mean(), soft_chi_ratio(e / alpha)
 
-        state, dual, w = state.descend(nu_loss, rate, "nu")
+        state, dual, w = state.gradient_step(nu_loss, rate, "nu")
 
         # Section 3.2: the most that the cost can be, if the data is wrong by a KL of ε.
         def bound_loss(model: DiceModel) -> tuple[Array, Array]:
@@ -89,13 +90,13 @@ class COptiDICE(Lagrangian, WeightedCloning):
             bound = tau * (jax.nn.logsumexp(scores) - jnp.log(len(w)) + self.cost_uncertainty)
             return bound, jax.nn.softmax(scores) @ (w * batch.cost)
 
-        state, bound, step_cost = state.descend(bound_loss, rate, "chi", "log_tau")
+        state, bound, step_cost = state.gradient_step(bound_loss, rate, "chi", "log_tau")
         cost = step_cost / ((1 - self.gamma) * survey.value_per_cost)
-        # Measured against the aim alone where it can be, as one batch's cost is noisy.
-        level = jnp.where(self.aim > 0, 0, cost)
-        multiplier = self.ascended(multiplier, excess(cost, self.aim, level), clock)
+        # Measured against the target alone where it can be, as one batch's cost is noisy.
+        level = jnp.where(cost_target(self) > 0, 0, cost)
+        multiplier = dual_ascent(self, multiplier, excess(cost, cost_target(self), level), clock)
 
-        state, cloned = self.clone(
+        state, cloned = self.update_actor(
             state._replace(multiplier=Multiplier(multiplier)), batch, w, rate
         )
         metrics = {"loss/nu": dual, "loss/chi": bound, "critic/episode_cost": cost}

@@ -4,24 +4,33 @@ The best policy near the old one is the old one times exp(advantage / temperatur
 moved towards it, in each state for as long as it is still near the old one.
 """
 
-from typing import ClassVar, final
+from functools import partial
+from typing import ClassVar
 
 import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
 
-from canter.algos.policy.learner import Examples, PerStep, PolicyState, log_ratio
-from canter.algos.policy.model import Distribution
-from canter.algos.policy.on_policy import OnPolicy
-from canter.algos.policy.surrogate import SurrogateLearner
-from canter.algos.safe.constraint import EpisodeLagrangian
-from canter.core.agent import About
+from canter.algos.common.constraints import Constraint, Lagrangian, LagrangianOptions
+from canter.algos.policy_gradient.base import PolicyState
+from canter.algos.policy_gradient.batch import (
+    Loss,
+    RolloutBatch,
+    current_policy,
+    policy_log_ratio,
+    squared_value_errors,
+    total_loss,
+)
+from canter.algos.policy_gradient.model import ActorCriticModel
+from canter.algos.policy_gradient.on_policy import OnPolicy
+from canter.algos.policy_gradient.ppo import GAEOptions, ValueLossOptions, compute_advantages
+from canter.core.agent import About, Update
+from canter.core.experience import Step
 from canter.core.options import Positive
 from canter.core.schedule import Clock, ScheduledAmount, constant
 from canter.core.spec import UNMIXED
-from canter.maths.losses import penalized
 
 
-@final
-class FOCOPS(EpisodeLagrangian, OnPolicy, SurrogateLearner):
+class FOCOPS(LagrangianOptions, OnPolicy, GAEOptions, ValueLossOptions):
     about: ClassVar = About("focops", "safe", "Zhang et al. 2020", UNMIXED, needs=("cost",))
 
     advantage_temperature: Positive = 1.5
@@ -29,13 +38,26 @@ class FOCOPS(EpisodeLagrangian, OnPolicy, SurrogateLearner):
     target_kl: ScheduledAmount = constant(0.02)
     """The paper's δ: a state whose KL to the old policy passes this stops learning."""
 
-    def objective(self, state: PolicyState, batch: Examples) -> PerStep:
-        return penalized(batch.advantage, batch.cost_advantage, state.multiplier.value)
+    @property
+    def constraint(self) -> Constraint:
+        return Lagrangian(self)
 
-    def policy_loss(
-        self, policy: Distribution, batch: Examples, clock: Clock
-    ) -> tuple[PerStep, dict[str, PerStep]]:
-        kl = policy.kl(batch.policy)  # type: ignore[arg-type]
-        gain = jnp.exp(log_ratio(policy, batch)) * batch.advantage / self.advantage_temperature
-        near = kl <= self.target_kl(clock)
-        return jnp.where(near, kl - gain, 0), {"policy/kl": kl, "policy/clipped": 1.0 - near}
+    def update(self, state: PolicyState, rollout: Step, key: PRNGKeyArray, clock: Clock) -> Update:
+        batch = self.to_sequences(compute_advantages(self, state.model, rollout, state.multiplier))
+        loss = partial(self.loss, clock=clock)
+        return self.run_epochs(state, batch, loss, key, clock, epochs=self.n_epochs)
+
+    def loss(self, model: ActorCriticModel, batch: RolloutBatch, clock: Clock) -> Loss:
+        policy = current_policy(model, batch)
+        kl = policy.kl(batch.old_policy)  # type: ignore[arg-type]
+        ratio = jnp.exp(policy_log_ratio(policy, batch))
+        gain = ratio * self.normalized_advantage(batch) / self.advantage_temperature
+        is_near = kl <= self.target_kl(clock)
+        per_step = {
+            "loss/policy": jnp.where(is_near, kl - gain, 0),
+            "policy/entropy": policy.entropy(),
+            "policy/kl": kl,
+            "policy/clipped": 1.0 - is_near,
+            **squared_value_errors(model, batch),
+        }
+        return total_loss(per_step, batch, self.ent_coef(clock), self.vf_coef)

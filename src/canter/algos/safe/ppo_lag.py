@@ -1,20 +1,18 @@
 """PPO-Lagrangian: Ray, Achiam and Amodei 2019, "Benchmarking Safe Exploration in Deep
-Reinforcement Learning". PPO on reward less a multiple of cost, and ascent on the multiplier.
+Reinforcement Learning". It is PPO on reward less a multiple of cost, with dual ascent.
 """
 
-from typing import ClassVar, final
+from typing import ClassVar
 
-from canter.algos.policy.learner import Examples, PerStep, PolicyState
-from canter.algos.policy.ppo import Proximal
-from canter.algos.safe.constraint import EpisodeLagrangian
+from canter.algos.common.constraints import Constraint, Lagrangian, LagrangianOptions
+from canter.algos.policy_gradient.ppo import PPO
 from canter.core.agent import About
-from canter.core.spec import UNMIXED
-from canter.maths.losses import penalized
+from canter.core.spec import ANY_ACTIONS
 
 
-@final
-class PPOLag(EpisodeLagrangian, Proximal):
-    about: ClassVar = About("ppo_lag", "safe", "Ray et al. 2019", UNMIXED, needs=("cost",))
+class PPOLag(LagrangianOptions, PPO):
+    about: ClassVar = About("ppo_lag", "safe", "Ray et al. 2019", ANY_ACTIONS, needs=("cost",))
 
-    def objective(self, state: PolicyState, batch: Examples) -> PerStep:
-        return penalized(batch.advantage, batch.cost_advantage, state.multiplier.value)
+    @property
+    def constraint(self) -> Constraint:
+        return Lagrangian(self)

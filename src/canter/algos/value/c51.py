@@ -3,53 +3,57 @@
 The network gives each action's return as probabilities of fixed, evenly spaced atoms.
 """
 
-from typing import ClassVar, final
+from typing import ClassVar, Self
 
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from canter.algos.atoms import ATOM_OPTIONS, Atoms
-from canter.algos.value.learner import OnlineQ, QLearner, QModel, duel
+from canter.algos.common.atoms import ATOM_OPTIONS, AtomOptions, atoms, with_support
+from canter.algos.common.networks import new_network
+from canter.algos.value.dqn import DQN, PerTransition, QModel
 from canter.core.agent import About
 from canter.core.experience import Obs
 from canter.core.spec import DISCRETE, Spec
+from canter.core.units import Units
 from canter.maths.branches import to_joint
-from canter.maths.choices import chosen
+from canter.maths.choices import Values, gather
+from canter.maths.losses import categorical_td_loss, dueling_q
 from canter.maths.returns import Transition
 
 
-class AtomLearner(OnlineQ, QLearner, Atoms):
-    model_options: ClassVar = (*QLearner.model_options, *ATOM_OPTIONS, "dueling")
+class C51(DQN, AtomOptions):
+    about: ClassVar = About("c51", "value", "Bellemare, Dabney and Munos 2017", DISCRETE)
+    model_options: ClassVar = (*DQN.model_options, *ATOM_OPTIONS)
+    huber_delta: ClassVar = None  # type: ignore[misc]
 
     double_q: bool = False
-    """Choose the next action with the online network, and value it with the target network."""
-    dueling: bool = False
-    """Learn a state value and advantages for each atom, and add them."""
+
+    def td_loss(
+        self, model: QModel, target: QModel, batch: Transition, key: PRNGKeyArray
+    ) -> tuple[PerTransition, PerTransition]:
+        """This is algorithm 1. A transition's priority is its loss."""
+        next_action = self.greedy_choice(model if self.double_q else target, batch.next_obs)
+        next_logits = gather(self.logits(target, batch.next_obs), next_action[:, None])
+        action = to_joint(model.branches, batch.action)
+        logits = gather(self.logits(model, batch.obs), action[:, None])
+        loss = categorical_td_loss(logits, next_logits, batch.reward, batch.discount, atoms(self))
+        return loss, loss
 
     def build(self, spec: Spec, key: PRNGKeyArray) -> QModel:
         outputs = self.n_atoms * (spec.n_joint + self.dueling)
-        return QModel(self.networks(spec)(outputs, key), spec.branches)
+        return QModel(new_network(self, spec.observation_space, outputs, key), spec.branches)
 
     def logits(self, model: QModel, obs: Obs) -> Float[Array, "*batch atoms actions"]:
         outputs = model.q(obs.value)
         outputs = outputs.reshape(*outputs.shape[:-1], self.n_atoms, -1)
-        return duel(outputs) if self.dueling else outputs
+        return dueling_q(outputs) if self.dueling else outputs
 
-    def q_values(self, model: QModel, obs: Obs) -> Float[Array, "batch actions"]:
-        return jax.nn.softmax(self.logits(model, obs).swapaxes(-1, -2)) @ self.atoms
+    def q_values(self, model: QModel, obs: Obs) -> Values:
+        return jax.nn.softmax(self.logits(model, obs).swapaxes(-1, -2)) @ atoms(self)
 
-    def losses(
-        self, model: QModel, target: QModel, batch: Transition, key: PRNGKeyArray
-    ) -> tuple[Float[Array, " batch"], Float[Array, " batch"]]:
-        """Algorithm 1."""
-        best = self.best(model if self.double_q else target, batch.next_obs)
-        next_logits = chosen(self.logits(target, batch.next_obs), best[:, None])
-        action = to_joint(model.branches, batch.action)
-        logits = chosen(self.logits(model, batch.obs), action[:, None])
-        divergence = self.divergence(logits, next_logits, batch)
-        return divergence, divergence
+    @property
+    def needs_return_range(self) -> bool:
+        return self.v_min is None or self.v_max is None
 
-
-@final
-class C51(AtomLearner):
-    about: ClassVar = About("c51", "value", "Bellemare, Dabney and Munos 2017", DISCRETE)
+    def in_units(self, units: Units) -> Self:
+        return with_support(super().in_units(units), units)

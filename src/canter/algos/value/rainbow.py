@@ -1,31 +1,34 @@
 """Rainbow: Hessel et al. 2018, "Rainbow: Combining Improvements in Deep Reinforcement Learning".
 
-C51 with double Q, dueling, three-step returns and priorities. Noisy weights explore in place of ε,
-and evaluation goes without the noise.
+It is C51 with double Q-learning, dueling heads, three-step returns and prioritised replay. Noisy
+weights explore in the place of ε, and evaluation goes without the noise.
 """
 
 from dataclasses import replace
-from typing import ClassVar, final
+from typing import Any, ClassVar, Self
 
 import jax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from canter.algos.value.c51 import AtomLearner
-from canter.algos.value.learner import Fit, QModel
+from canter.algos.value.c51 import C51
+from canter.algos.value.dqn import QLosses, QModel
 from canter.core.agent import About
 from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative, Share
 from canter.core.schedule import ScheduledShare, constant
 from canter.core.spec import DISCRETE, Spec
-from canter.nets.noise import first_scales, perturbed
+from canter.maths.choices import Values
+from canter.nets.noise import Scales, add_weight_noise, initial_noise_scales
 
 
-def noisy(model: QModel, key: PRNGKeyArray) -> QModel:
-    return replace(model, q=perturbed(model.q, model.auxiliary, key))
+class NoisyQModel(QModel):
+    noise_scales: Scales
+
+    def sample(self, key: PRNGKeyArray) -> Self:
+        return replace(self, q=add_weight_noise(self.q, self.noise_scales, key))
 
 
-@final
-class Rainbow(AtomLearner):
+class Rainbow(C51):
     about: ClassVar = About("rainbow", "value", "Hessel et al. 2018", DISCRETE)
 
     double_q: bool = True
@@ -34,20 +37,17 @@ class Rainbow(AtomLearner):
     priority_alpha: Share = 0.5
     epsilon: ScheduledShare = constant(0.0)
     noise_init: NonNegative = 0.5
-    """The paper's σ₀: the first scale of the noise on the last two layers, times √inputs."""
+    """The paper's σ₀: the initial scale of the noise on the last two layers, times √inputs."""
 
-    def build(self, spec: Spec, key: PRNGKeyArray) -> QModel:
-        model = super().build(spec, key)
-        return replace(model, auxiliary=first_scales(model.q, self.noise_init))
+    def loss(self, model: Any, target: Any, window: Window, key: PRNGKeyArray) -> QLosses:
+        online_key, target_key = jax.random.split(key)
+        return super().loss(model.sample(online_key), target.sample(target_key), window, key)
 
-    def exploring_values(self, model: QModel, obs: Obs, key: PRNGKeyArray) -> Array:
-        """Each copy has its own noise."""
+    def build(self, spec: Spec, key: PRNGKeyArray) -> NoisyQModel:
+        q = super().build(spec, key).q
+        return NoisyQModel(q, spec.branches, initial_noise_scales(q, self.noise_init))
 
-        def of_one(obs: Obs, key: PRNGKeyArray) -> Array:
-            return self.q_values(noisy(model, key), obs)
-
-        return jax.vmap(of_one)(obs, jax.random.split(key, obs.rows))
-
-    def fit(self, model: QModel, target: QModel, window: Window, key: PRNGKeyArray) -> Fit:
-        own_key, target_key = jax.random.split(key)
-        return super().fit(noisy(model, own_key), noisy(target, target_key), window, key)
+    def exploring_values(self, model: NoisyQModel, obs: Obs, key: PRNGKeyArray) -> Values:
+        """Each environment has its own noise."""
+        keys = jax.random.split(key, obs.rows)
+        return jax.vmap(lambda obs, key: self.q_values(model.sample(key), obs))(obs, keys)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from canter.algos.policy.refined import Refined
+from canter.algos import PPO
 from canter.algos.registry import REGISTRY, find
 from canter.cli.importers import Translation
 from canter.cli.inputs import read_config
@@ -99,8 +99,9 @@ def translate(given: dict[str, Any], algo: str | None, data: str | None) -> Tran
     theirs = OpenRL(**{name: value for name, value in given.items() if name in OpenRL.model_fields})
     algo, notes = algo or _implied_algorithm(theirs), _left_out(given)
     algorithm = find(algo or "mappo")
-    if not issubclass(algorithm, Refined):
-        suited = (name for name, other in REGISTRY.items() if issubclass(other, Refined))
+    kinds = (kind for kind in REGISTRY.values() if set(kind.about.needs) <= {"agents"})
+    suited = [kind.about.name for kind in kinds if issubclass(kind, PPO)]
+    if algorithm.about.name not in suited:
         raise OptionError(f"OpenRL's options are PPO's, so they go with {', '.join(suited)}.")
     name = algorithm.about.name
     options = (

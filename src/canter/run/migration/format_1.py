@@ -6,6 +6,7 @@ sweep or a search holds only what its user gave, so format-1.json keeps what it 
 
 import inspect
 import json
+import re
 from collections.abc import Container
 from importlib import resources
 from itertools import takewhile
@@ -35,6 +36,39 @@ _AMOUNTS_OF_REWARD = {
 }
 
 
+# By algorithm, the fields of stored arrays that have other names today. The first match counts.
+_RENAMED_FIELDS = {
+    "dqn_stdim ppo_stdim": {"auxiliary": "contrast"},
+    "rainbow": {"auxiliary": "noise_scales"},
+    "iqn": {"auxiliary": "embedding"},
+    "fqf": {"agent.auxiliary": "agent.proposal_optimizer", r"auxiliary\.(\w+)": r"\1"},
+    "sqn": {r"auxiliary\.(\w+)": r"\1"},
+    "ngu": {"auxiliary": "novelty", "memory.own": "memory.episodic", "own": "intrinsic"},
+    "gail": {"agent.auxiliary": "agent.discriminator_optimizer", "auxiliary": "discriminator"},
+    "ppg ppg_offpolicy": {r"auxiliary\.(\w+)": r"\1_optimizer"},
+    "acer": {"auxiliary": "average_actor"},
+    "happo": {"auxiliary": "actor_optimizers"},
+    "coma": {"auxiliary.target": "target_critic", "auxiliary.optimizer": "critic_optimizer"},
+    "madqn": {"second": "central_q"},
+    "wqmix": {"second": "star_q", "auxiliary": "star_mixer"},
+    "collaq": {"second": "collab_q", "auxiliary": "allies"},
+}
+# The parts of a name before which no key of the user's can stand.
+_OWN_FIELDS = (
+    r"^((?:agent\.)?(?:(?:model|target|optimizer\.(?:first|second)_moment)\.)?"
+    r"|replay\.steps\.extras\.|environments\.mind\.(?:memory\.context\.)?)"
+)
+
+
+def renamed(algo: str, name: str) -> str:
+    """Return today's name of an array that format 1 stored for this algorithm."""
+    tables = (table for algos, table in _RENAMED_FIELDS.items() if algo in algos.split())
+    for old, new in next(tables, {}).items():
+        if found := re.match(rf"{_OWN_FIELDS}{old}(?=\.|$)", name):
+            return found[1] + re.sub(old, new, name[found.end(1) :], count=1)
+    return name
+
+
 def upgraded_options(algo: str, options: dict[str, Any], known: Container[str]) -> dict[str, Any]:
     """From all of an algorithm's options in format 1. `known` are those that it has today."""
     added: dict[str, Any] = {"images": "pixels"}
@@ -62,15 +96,22 @@ def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
     return algorithm().model_dump(mode="json") | upgraded
 
 
-def read_upgraded(path: Path, kind: str, but: Container[str] = ()) -> dict[str, np.ndarray]:
-    """The arrays of a policy or a checkpoint. The normalisers' ε moves into their variances."""
+def read_upgraded(
+    path: Path, kind: str, algo: str, but: Container[str] = ()
+) -> dict[str, np.ndarray]:
+    """Read the arrays of a policy or a checkpoint, under today's names.
+
+    The normalisers' ε moves into their variances. `but` holds stored names that are not to be read.
+    """
     arrays = read_arrays(path, kind, but)
-    for name in arrays if read_header(path, kind)["format"] == 1 else ():
+    if read_header(path, kind)["format"] != 1:
+        return arrays
+    for name in arrays:
         if name.startswith(("normalizer.obs.", "normalizer.world.")) and name.endswith(".variance"):
             arrays[name] = np.asarray(arrays[name] + OLD_EPSILON)
         elif name in ("normalizer.returns.variance", "normalizer.costs.variance"):
             arrays[name] = np.asarray(np.maximum(arrays[name], OLD_EPSILON))
-    return arrays
+    return {renamed(algo, name): array for name, array in arrays.items()}
 
 
 def old_defaults(name: str | None, algorithm: type[Algorithm]) -> dict[str, Any]:

@@ -80,8 +80,9 @@ def masks_when_compiled(subject: Subject, kind: str, folder: Path) -> None:
 
 @guarantee("masks", "memory")
 def masks_with_memory(subject: Subject, kind: str, folder: Path) -> None:
-    policy = _train_and_load(subject, Masked, folder, memory="lstm")
-    assert _distinct_actions(policy, Masked()) > 2
+    env = partial(Masked, subject.actions_with("discrete"))
+    policy = _train_and_load(subject, env, folder, memory="lstm")
+    assert _distinct_actions(policy, env()) > 2
     _export(subject, policy, folder)
 
 

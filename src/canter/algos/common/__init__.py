@@ -1,0 +1,1 @@
+"""The option groups and the parts that algorithms of several families hold."""

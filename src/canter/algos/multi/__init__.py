@@ -1,1 +1,0 @@
-"""Teams of agents: the other families' learners, along an agent axis."""

@@ -1,0 +1,1 @@
+"""Policy-gradient methods, on the newest rollout or on replayed sequences."""

@@ -1,1 +1,0 @@
-"""Policy gradients from replay."""

@@ -1,0 +1,17 @@
+"""SAC with the PID multiplier of Stooke, Achiam and Abbeel 2020, as in OmniSafe."""
+
+from typing import ClassVar
+
+from canter.algos.actor_critic.sac import SAC
+from canter.algos.common.constraints import Constraint, PIDLagrangian, PIDOptions
+from canter.core.agent import About
+
+
+class SACPID(PIDOptions, SAC):
+    about: ClassVar = About(
+        "sac_pid", "safe", "Stooke et al. 2020, on SAC", ("continuous",), needs=("cost",)
+    )
+
+    @property
+    def constraint(self) -> Constraint:
+        return PIDLagrangian(self, rescales=False)

@@ -1,0 +1,20 @@
+"""TD3 with the PID multiplier of Stooke, Achiam and Abbeel 2020, as in OmniSafe."""
+
+from typing import ClassVar
+
+from canter.algos.actor_critic.td3 import TD3
+from canter.algos.common.constraints import Constraint, PIDLagrangian, PIDOptions
+from canter.core.agent import About
+from canter.core.schedule import ScheduledAmount, constant
+
+
+class TD3PID(PIDOptions, TD3):
+    about: ClassVar = About(
+        "td3_pid", "safe", "Stooke et al. 2020, on TD3", ("continuous",), needs=("cost",)
+    )
+
+    action_noise: ScheduledAmount = constant(0.3)  # as in td3_lag
+
+    @property
+    def constraint(self) -> Constraint:
+        return PIDLagrangian(self)
