@@ -2,10 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
-AT_THE_FLOORS := -m "not exhaustive" tests/run/test_stored.py tests/data/test_formats.py \
-	tests/data/test_columns.py tests/run/test_video.py tests/envs/test_outside.py \
-	tests/envs/test_envpool.py tests/cli/test_commands.py tests/run/test_export.py \
-	tests/scale/test_ray.py::test_a_ray_that_was_imported_earlier_stays_on_loopback
+AT_THE_FLOORS := -m "not exhaustive" tests/runs/test_stored.py tests/datasets/test_formats.py \
+	tests/datasets/test_columns.py tests/evaluation/test_video.py tests/envs/test_outside.py \
+	tests/envs/test_envpool.py tests/cli/test_commands.py tests/policy/test_export.py \
+	tests/engine/test_ray.py::test_a_ray_that_was_imported_earlier_stays_on_loopback
 
 .PHONY: demo test test-slow test-floors test-all lint format docs catalogue speed scores defaults lock
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from bounds_figures import crash_curves, polar_plots, return_curves
-from jobs import EVALUATION_EPISODES, EVALUATION_SEED, TRAINING_SEEDS, on_all_cores
-from publishing import HERE, machine, number, publish, table
+from common.jobs import EVALUATION_EPISODES, EVALUATION_SEED, TRAINING_SEEDS, on_all_cores
+from common.publishing import HERE, machine, number, publish, table
+from figures.bounds_figures import crash_curves, polar_plots, return_curves
 
 import canter
-from canter.envs.rules import RULES
-from canter.run import presets
+from canter.envs.bounds.built_in import RULES
+from canter.runs import presets
 
 KEPT = HERE.parent / "runs" / "action-bounds"
 PENDULUM, LANDER = "Pendulum-v1", "LunarLanderContinuous-v3"

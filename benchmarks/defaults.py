@@ -13,8 +13,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from jobs import on_all_cores
-from publishing import HERE, machine
+from common.jobs import on_all_cores
+from common.publishing import HERE, machine
 from speed import install_peers
 from suite.logs import logged
 from suite.runs import CANTER, SB3_NORMALIZED, TABLES, Run
@@ -23,7 +23,7 @@ from suite.tasks import EVALUATION_EPISODES, EVALUATION_SEED, TASKS, TUNING, pla
 
 import canter
 
-RESULTS = HERE / "defaults.json"
+RESULTS = HERE / "results" / "defaults.json"
 FIRST_TUNING_SEED, TUNING_EVALUATION_SEED = 10, 500
 IMITATORS = "bc", "vae_bc", "ibc", "gail", "sqil_sac", "dqfd", "r2d3", "pd"
 DEMONSTRATORS_NOISE = 0.1

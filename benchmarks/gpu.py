@@ -9,9 +9,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from common.publishing import number, publish, table
+from common.workloads import WORKLOADS, steady_rate
 from gymnasium import spaces
-from publishing import number, publish, table
-from workloads import WORKLOADS, steady_rate
 
 import canter
 

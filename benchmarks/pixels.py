@@ -11,15 +11,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import psutil
-from publishing import machine, number, publish, table
+from common.publishing import machine, number, publish, table
 
 import canter
-from canter.core.agent import Priorities, Replayed
+from canter.core.algorithm import Priorities, Replayed
 from canter.core.experience import Obs, Step
 from canter.core.schedule import constant
-from canter.data.frames import Layout
-from canter.data.priorities import SumTree
-from canter.data.replay import Replay
+from canter.replay.buffer import ReplayBuffer
+from canter.replay.frame_store import Layout
+from canter.replay.sum_tree import SumTree
 
 CAPACITY, HORIZON, STACK, BATCH = 100_000, 50, 4, 32
 PONG, PONG_STEPS, MORE_STEPS = "ALE/Pong-v5", 50_000, 1000
@@ -36,7 +36,7 @@ def episode(key: jax.Array) -> Step:
 
 def memory() -> str:
     request = Replayed(CAPACITY, BATCH, 3, Priorities(0.5, constant(1.0)))
-    replay, first = Replay((request,), HORIZON, 1, (Layout(0, STACK, -3),)), jax.random.key(0)
+    replay, first = ReplayBuffer((request,), HORIZON, 1, (Layout(0, STACK, -3),)), jax.random.key(0)
     empty, steps = jax.jit(replay.empty), episode(first)
     add = jax.jit(replay.add, donate_argnums=0).lower(jax.eval_shape(empty, steps), steps).compile()
     empty = empty.lower(steps).compile()  # now, so that the compiler's memory is not counted

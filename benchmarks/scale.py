@@ -12,9 +12,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from publishing import HERE, machine, number, publish, table
+from common.publishing import HERE, machine, number, publish, table
+from common.workloads import WORKLOADS
 from speed import ROUNDS, install_peers, timed, variables, verdict
-from workloads import WORKLOADS
 
 CANTER = Path(sys.executable).with_name("canter")
 SWEPT_SEEDS = 8
@@ -54,7 +54,7 @@ def start() -> str:
             )
         for name in ("ppo-cartpole", "dqn-cartpole", "sac-pendulum"):
             ours, workload = [CANTER, "train", *flags_of(name)], WORKLOADS[name]
-            theirs = [peers, HERE / "time_first_step.py", name]
+            theirs = [peers, "-m", "timers.time_first_step", name]
             cold = seconds_of(ours, cache, "steps/s")
             pairs = [
                 (seconds_of(ours, cache, "steps/s"), seconds_of(theirs, cache, "stepped"))
@@ -80,7 +80,7 @@ def flat() -> str:
             else [(1, 1), (10, 1)]
         )
         for steps, replay in sizes:
-            run = timed(sys.executable, "time_canter.py", way, name, 0, steps, replay)
+            run = timed(sys.executable, "time_canter", way, name, 0, steps, replay)
             memory = (number(run[key] / 1e6) for key in ("early_bytes", "late_bytes"))
             rows.append([name, way, f"{steps}×", f"{replay}×", f"{1e6 / run['rate']:.1f}", *memory])
     headings = (
@@ -118,7 +118,7 @@ def sweep() -> str:
 def collectors() -> str:
     rows = []
     for name in ("ppo-cartpole", "ppo-hopper", "dqn-cartpole", "sac-pendulum"):
-        costs = timed(sys.executable, "time_collectors.py", name)
+        costs = timed(sys.executable, "time_collectors", name)
         collect, carry, learn = (costs[key] for key in ("collect", "carry", "learn"))
         shown = (number(1e6 * x, 1) for x in (collect, carry, learn))
         rows.append(

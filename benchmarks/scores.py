@@ -10,11 +10,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import point_circle
-from jobs import EVALUATION_EPISODES, EVALUATION_SEED, TRAINING_SEEDS, on_all_cores
-from publishing import HERE, machine
-from score_tables import write_tables
-from scored import (
+from common.jobs import EVALUATION_EPISODES, EVALUATION_SEED, TRAINING_SEEDS, on_all_cores
+from common.publishing import HERE, machine
+from presets import point_circle
+from presets.score_tables import write_tables
+from presets.scored import (
     FINISH,
     LONGEST_FIRST,
     MIXED,
@@ -29,7 +29,7 @@ from scored import (
 import canter
 from canter.envs.tasks import detour
 
-RESULTS = HERE / "scores.json"
+RESULTS = HERE / "results" / "scores.json"
 TEACHER_SEED, RECORDED_EPISODES = 10, 20
 WALKED_EPISODES = 1000
 

@@ -16,11 +16,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from publishing import HERE, machine, number, publish, table
-from speed_figure import draw
-from workloads import WORKLOADS
+from common.publishing import HERE, machine, number, publish, table
+from common.workloads import WORKLOADS
+from figures.speed_figure import draw
 
-RESULTS = HERE / "speed.json"
+RESULTS = HERE / "results" / "speed.json"
 ROUNDS = 3
 PEERS = {"sb3": "SB3", "sbx": "SBX"}
 NAMES = PEERS | {"rejax": "Rejax"}
@@ -30,7 +30,7 @@ Runs = dict[str, list[dict[str, Any]]]  # of one workload, by contender
 
 
 @cache
-def install_peers(folder: Path, requirements: str = "peers.txt") -> Path:
+def install_peers(folder: Path, requirements: str = "peers/online.txt") -> Path:
     python = folder / "bin" / "python"
     if not python.exists():
         venv.create(folder, with_pip=True)
@@ -40,14 +40,18 @@ def install_peers(folder: Path, requirements: str = "peers.txt") -> Path:
 
 def variables(cache: str) -> dict[str, str]:
     """Python may keep its bytecode, as it does for most users."""
-    return os.environ | {"XDG_CACHE_HOME": cache, "PYTHONDONTWRITEBYTECODE": ""}
+    return os.environ | {
+        "XDG_CACHE_HOME": cache,
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPATH": str(HERE),
+    }
 
 
 def timed(
     python: Path | str, script: str, *arguments: object, kept: str | None = None
 ) -> dict[str, Any]:
     """One run in a new process, with an empty compilation cache or the one `kept`."""
-    command = [python, HERE / script, *map(str, arguments)]
+    command = [python, "-m", f"timers.{script}", *map(str, arguments)]
     with tempfile.TemporaryDirectory() as empty:
         started, env = time.time(), variables(kept or empty)
         output = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=env).stdout
@@ -59,11 +63,11 @@ def timed(
 
 def run_one(who: str, name: str, seed: int, peers: Path, threads: int) -> dict[str, Any]:
     if who in PEERS:
-        return timed(peers, "time_peer.py", who, name, seed, threads)
+        return timed(peers, "time_peer", who, name, seed, threads)
     if who == "rejax":  # it needs an older Gymnasium than the others
-        python = install_peers(HERE / ".venv-rejax", "peers_rejax.txt")
-        return timed(python, "time_rejax.py", name, seed)
-    return timed(sys.executable, "time_canter.py", who, name, seed)
+        python = install_peers(HERE / ".venv-rejax", "peers/rejax.txt")
+        return timed(python, "time_rejax", name, seed)
+    return timed(sys.executable, "time_canter", who, name, seed)
 
 
 def label(who: str) -> str:
@@ -74,7 +78,7 @@ def quicker_threads(name: str, peers: Path) -> int:
     """For SB3."""
 
     def probe(threads: int) -> float:
-        return timed(peers, "time_peer.py", "sb3", name, 0, threads, PROBE_SHARE)["rate"]
+        return timed(peers, "time_peer", "sb3", name, 0, threads, PROBE_SHARE)["rate"]
 
     return max((1, 2), key=probe)
 
@@ -85,7 +89,7 @@ def measure(name: str, peers: Path) -> Runs:
         # Canter runs between the peers, so that it is near both in time.
         for who in ("sb3", *["rejax"] * bool(workload.rejax_target), *workload.targets, "sbx"):
             runs.setdefault(who, []).append(run_one(who, name, seed, peers, threads))
-    return runs | {"limits": [timed(sys.executable, "time_limits.py", name)]}
+    return runs | {"limits": [timed(sys.executable, "time_limits", name)]}
 
 
 def verdict(ratio: float, target: float | None) -> list[str]:

@@ -12,11 +12,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from publishing import HERE, number, publish, table
+from common.publishing import HERE, number, publish, table
+from common.workloads import GOALS, WORKLOADS
 from speed import PEERS, Runs, install_peers, label, quicker_threads, timed, verdict
-from workloads import GOALS, WORKLOADS
 
-RESULTS = HERE / "speed_goals.json"
+RESULTS = HERE / "results" / "speed_goals.json"
 SEEDS = 5
 
 
@@ -27,7 +27,7 @@ def measure(name: str, peers: Path) -> Runs:
         with tempfile.TemporaryDirectory() as kept:  # the cold run warms it
             for who in ("sb3", *GOALS[name].targets, "sbx"):
                 python, library = (peers, who) if who in PEERS else (sys.executable, "canter")
-                run = timed(python, "time_goal.py", library, name, seed, threads, kept=kept)
+                run = timed(python, "time_goal", library, name, seed, threads, kept=kept)
                 runs.setdefault(who, []).append(run)
     return runs
 

@@ -10,22 +10,22 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from publishing import HERE, publish, table
+from common.publishing import HERE, publish, table
+from common.workloads import OFFLINE_WORKLOADS
 from speed import ROUNDS, Runs, install_peers, timed
-from workloads import OFFLINE_WORKLOADS
 
-RESULTS = HERE / "speed_offline.json"
+RESULTS = HERE / "results" / "speed_offline.json"
 TARGET, PROBE_SHARE = 2, 0.25
 
 
 def measure(name: str, peer: Path) -> Runs:
     def probe(threads: int) -> float:
-        return timed(peer, "time_offline.py", "d3rlpy", name, 0, threads, PROBE_SHARE)["rate"]
+        return timed(peer, "time_offline", "d3rlpy", name, 0, threads, PROBE_SHARE)["rate"]
 
     threads, runs = max((1, 2), key=probe), {}
     for seed in range(ROUNDS):
         for who, python in (("d3rlpy", peer), ("canter", sys.executable)):
-            run = timed(python, "time_offline.py", who, name, seed, threads)
+            run = timed(python, "time_offline", who, name, seed, threads)
             runs.setdefault(who, []).append(run)
     return runs
 
@@ -47,7 +47,7 @@ def text(results: dict[str, Runs]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, default=HERE / ".venv-d3rlpy", help="its own venv")
-    peer = install_peers(parser.parse_args().peers, "peers_offline.txt")
+    peer = install_peers(parser.parse_args().peers, "peers/offline.txt")
     results = {name: measure(name, peer) for name in OFFLINE_WORKLOADS}
     RESULTS.write_text(json.dumps(results, indent=1) + "\n")
     print(text(results))

@@ -9,11 +9,11 @@ import json
 from pathlib import Path
 from statistics import median
 
-from jobs import on_all_cores
-from publishing import HERE, number, publish, table
+from common.jobs import on_all_cores
+from common.publishing import HERE, number, publish, table
 from speed import PEERS, RESULTS, ROUNDS, install_peers, label, run_one
 
-UNTIMED = HERE / "speed_returns.json"
+UNTIMED = HERE / "results" / "speed_returns.json"
 NOISY_WORKLOADS = "dqn-cartpole", "ppo-hopper"
 SEEDS = 10
 

@@ -10,23 +10,23 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from publishing import HERE, number, publish, table
+from common.publishing import HERE, number, publish, table
 from speed import ROUNDS, Runs, install_peers, timed
-from time_teams import WORKLOADS
+from timers.time_teams import WORKLOADS
 
-RESULTS = HERE / "speed_teams.json"
+RESULTS = HERE / "results" / "speed_teams.json"
 TARGET, PROBE_ROLLOUTS = 10, 2
 ROLLOUTS = {"openrl": 8, "canter": 80}
 
 
 def measure(name: str, peer: Path) -> Runs:
     def probe(setup: tuple[int, str]) -> float:
-        return timed(peer, "time_teams.py", "openrl", name, 0, *setup, PROBE_ROLLOUTS)["rate"]
+        return timed(peer, "time_teams", "openrl", name, 0, *setup, PROBE_ROLLOUTS)["rate"]
 
     setup, runs = max(itertools.product((1, 2), ("sync", "async")), key=probe), {}
     for seed in range(ROUNDS):
         for who, python in (("openrl", peer), ("canter", sys.executable)):
-            run = timed(python, "time_teams.py", who, name, seed, *setup, ROLLOUTS[who])
+            run = timed(python, "time_teams", who, name, seed, *setup, ROLLOUTS[who])
             runs.setdefault(who, []).append(run | ({"setup": setup} if who == "openrl" else {}))
     return runs
 
@@ -48,7 +48,7 @@ def text(results: dict[str, Runs]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, default=HERE / ".venv-openrl", help="its own venv")
-    peer = install_peers(parser.parse_args().peers, "peers_teams.txt")
+    peer = install_peers(parser.parse_args().peers, "peers/teams.txt")
     results = {name: measure(name, peer) for name in WORKLOADS}
     RESULTS.write_text(json.dumps(results, indent=1) + "\n")
     print(text(results))

@@ -9,7 +9,7 @@ from typing import Any
 from canter.algos.registry import FAMILIES, RECORDERS, REGISTRY
 from canter.cli import overview
 from canter.cli.listing import described, overview_text
-from canter.core.agent import Algorithm
+from canter.core.algorithm import Algorithm
 
 PAGE = Path(__file__).with_name("algorithms.md")
 MARK = "<!-- The rest is written by `make catalogue`. -->"

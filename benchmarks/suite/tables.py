@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import mean
 from typing import Any
 
-from publishing import number, publish, table
+from common.publishing import number, publish, table
 from scipy.stats import trim_mean
 
 from suite.runs import CANTER, MAIN, SB3, SB3_NORMALIZED, TABLES, Run

@@ -1,6 +1,6 @@
 """The protocol for an algorithm of your own. See docs/extending.md."""
 
-from canter.core.agent import (
+from canter.core.algorithm import (
     About,
     Algorithm,
     AllLogged,

@@ -5,7 +5,7 @@ import inspect
 import pytest
 
 from canter.algos.registry import REGISTRY
-from canter.core.agent import Online
+from canter.core.algorithm import Online
 
 
 def has_behaviour(kind):

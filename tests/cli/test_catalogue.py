@@ -9,7 +9,7 @@ from helpers import TESTS, run_python
 from canter.algos.registry import RECORDERS, REGISTRY, find
 from canter.cli import overview
 from canter.cli.listing import overview_text
-from canter.run import presets
+from canter.runs import presets
 
 DI_ENGINE = """
 bdq mdqn dqn dqn_stdim dqfd c51 qrdqn iqn fqf rainbow r2d2 r2d2_gtrxl r2d2_collect_traj r2d3 sqn sql

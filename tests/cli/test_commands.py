@@ -6,7 +6,7 @@ import pytest
 from helpers import run_python, start_python
 
 from canter.algos.registry import REGISTRY
-from canter.core.files import read_arrays
+from canter.system.files import read_arrays
 from canter.testing.subject import same_arrays
 
 SMALL = ["--preset", "none", "--set", "learning_starts=40", "--set", "net_arch=[16]"]

@@ -13,10 +13,10 @@ import canter
 from canter.cli.importers import openrl, zoo
 from canter.cli.importers.expressions import read_expression
 from canter.cli.inputs import read_config, read_literal, split_values
-from canter.core.files import read_arrays, read_header, write_arrays
-from canter.run.many.ledger import Ledger
-from canter.run.many.plan import read_seeds
-from canter.run.many.search import read_space
+from canter.experiments.grid import read_seeds
+from canter.experiments.manifest import Manifest
+from canter.experiments.tuning.search import read_space
+from canter.system.files import read_arrays, read_header, write_arrays
 
 STORED = TESTS / "stored" / "format-1"
 LOOSE = str.maketrans("", "", ", ")
@@ -151,5 +151,5 @@ def test_the_list_of_a_sweep(folder, data):
     stored = json.loads((STORED / "sweep.many" / "sweep.json").read_text())
     (path := folder / "sweep").mkdir(exist_ok=True)
     (path / "sweep.json").write_text(json.dumps(spoiled(stored, data)))
-    with refused, Ledger.opened(path, "sweep.json", stored["given"], {}, False) as ledger:
-        assert all(run["status"] == "finished" for run in ledger.runs.values())
+    with refused, Manifest.opened(path, "sweep.json", stored["given"], {}, False) as manifest:
+        assert all(run["status"] == "finished" for run in manifest.runs.values())

@@ -13,15 +13,15 @@ from logs import bandit
 import canter
 from canter.algos.registry import REGISTRY, find
 from canter.cli.listing import described
-from canter.run.acting import Actor
-from canter.run.assembly import Assembly
+from canter.engine.builders.base import Builder
+from canter.policy.actor import Actor
 from canter.testing.subject import Subject
 from canter.testing.tasks import Bounded, Everything, Masked, Task, numpy_rule
 
 
 @pytest.fixture(autouse=True)
 def _nothing_compiles(monkeypatch):
-    monkeypatch.setattr(Assembly, "fresh", lambda *_: pytest.fail("the run was not refused"))
+    monkeypatch.setattr(Builder, "fresh", lambda *_: pytest.fail("the run was not refused"))
 
 
 def any_data(algo):

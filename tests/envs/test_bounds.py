@@ -10,8 +10,8 @@ from hypothesis.extra.numpy import arrays
 from jax_tasks import Clockwork
 
 import canter
-from canter.envs.rules import RULES
-from canter.run.presets import choose
+from canter.envs.bounds.built_in import RULES
+from canter.runs.presets import choose
 from canter.testing.tasks import Everything, Task
 
 
@@ -78,7 +78,7 @@ def test_bad_bounds_stop_the_run_and_show_the_observation(backend, bad, fault):
         lower = jnp.where(obs > 0.0195, bad, 0.0) * jnp.ones(2)
         return lower, jnp.ones_like(lower) * jnp.array([2, 11])
 
-    cause = rf"step 21 of each copy.*gave {fault} in action dimension 0.*observation \[0.02\]"
+    cause = rf"step 21 of each env.*gave {fault} in action dimension 0.*observation \[0.02\]"
     with pytest.raises(canter.CanterError, match=cause):
         train_small("ppo", Clockwork("continuous"), bounds=rule, backend=backend)
 

@@ -12,7 +12,7 @@ from jax_tasks import Clockwork
 from tasks import Counter
 
 import canter
-from canter.core.files import read_arrays
+from canter.system.files import read_arrays
 from canter.testing.jax_tasks import Drift
 from canter.testing.subject import same_arrays, weights
 from canter.testing.tasks import Bounded, Everything, Faulty, Masked, Task, numpy_rule

@@ -3,17 +3,17 @@ import pytest
 from helpers import train_small
 
 import canter
-from canter.envs.source import Source
+from canter.envs.factory import EnvFactory
 from canter.testing.subject import same_arrays, weights
 from canter.testing.tasks import Task
 
 
 def test_an_ending_keeps_its_true_last_observation_and_leaves_no_filler():
-    with Source("CartPole-v1", {"max_episode_steps": 12}) as source:
-        pool = source.envpool(2, threads=1)
-        obs, ended = pool.reset(0), set()
+    with EnvFactory("CartPole-v1", {"max_episode_steps": 12}) as factory:
+        vec_env = factory.envpool(2, threads=1)
+        obs, ended = vec_env.reset(0), set()
         for tick in range(40):
-            outcome = pool.step(np.array([1, tick % 2]))  # the first falls, the second balances
+            outcome = vec_env.step(np.array([1, tick % 2]))  # the first falls, the second balances
             moved = outcome.next_obs.value[:, 0] - obs.value[:, 0]
             assert moved == pytest.approx(0.02 * obs.value[:, 1], abs=1e-6)
             assert outcome.reward.tolist() == [1, 1]
@@ -53,7 +53,10 @@ def test_refusals(env, more, cause):
 @pytest.mark.filterwarnings("ignore:.*out of date")
 @pytest.mark.parametrize("robot", ["Humanoid", "HumanoidStandup"])
 def test_a_version_that_shows_less_than_gymnasiums_is_refused(robot):
-    with Source(f"{robot}-v4") as source, pytest.raises(canter.CanterError, match="another task"):
-        source.envpool(2, threads=1)
-    with Source(f"{robot}-v5") as source:
-        assert source.envpool(2, threads=1).size == 2
+    with (
+        EnvFactory(f"{robot}-v4") as factory,
+        pytest.raises(canter.CanterError, match="another task"),
+    ):
+        factory.envpool(2, threads=1)
+    with EnvFactory(f"{robot}-v5") as factory:
+        assert factory.envpool(2, threads=1).size == 2

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from helpers import train_small
 
 import canter
-from canter.core.files import read_arrays, read_header, write_arrays
+from canter.system.files import read_arrays, read_header, write_arrays
 from canter.testing.jax_tasks import Drift
 from canter.testing.tasks import Task
 

@@ -15,9 +15,9 @@ from gymnasium import spaces
 from helpers import train_small
 
 import canter
-from canter.core import children
-from canter.envs.source import Source
-from canter.run import presets
+from canter.envs.factory import EnvFactory
+from canter.runs import presets
+from canter.system import processes as children
 from canter.testing.jax_tasks import Drift
 from canter.testing.subject import same_arrays, weights
 from canter.testing.tasks import Faulty, Task
@@ -44,23 +44,23 @@ def test_a_game_whose_state_is_no_method():
 
 @pytest.mark.slow
 def test_breakout_ends_for_a_policy_that_never_fires():
-    with Source("ALE/Breakout-v5", preprocess="atari") as source:
-        (pool := source.pool(1)).reset(0)
-        assert any(pool.step(np.zeros(1, int)).terminated[0] for _ in range(500))
+    with EnvFactory("ALE/Breakout-v5", preprocess="atari") as factory:
+        (vec_env := factory.vec_env(1)).reset(0)
+        assert any(vec_env.step(np.zeros(1, int)).terminated[0] for _ in range(500))
     assert presets.preprocessing("auto", "PongNoFrameskip-v4", None) == "atari"
-    with Source("PongNoFrameskip-v4", preprocess="atari") as source:
-        assert source.spec.observation_space.shape == (4, 84, 84)
+    with EnvFactory("PongNoFrameskip-v4", preprocess="atari") as factory:
+        assert factory.spec.observation_space.shape == (4, 84, 84)
 
 
 def test_a_worker_times_out_without_what_windows_lacks(monkeypatch):
     monkeypatch.setattr(children, "SHOW_STACK", None)
     monkeypatch.setattr(children, "SECONDS_TO_CLOSE", 0.1)
-    with Source(partial(Faulty, "hang", 1)) as source:
-        (pool := source.pool(1, workers=1, timeout=1)).reset(0)
+    with EnvFactory(partial(Faulty, "hang", 1)) as factory:
+        (vec_env := factory.vec_env(1, workers=1, timeout=1)).reset(0)
         monkeypatch.delattr(select, "poll")
         monkeypatch.setattr(children.Child.wait, "__defaults__", (0.1,))
         with pytest.raises(canter.CanterError, match=r"no answer in 1 s, and was ended\. If"):
-            pool.step(np.zeros(1, int))
+            vec_env.step(np.zeros(1, int))
 
 
 def test_on_windows_a_child_gets_its_pipes_as_handles_and_not_as_standard_input(monkeypatch):

@@ -13,10 +13,10 @@ from teams import Staggered
 
 import canter
 from canter.core.team import spec_from_json
+from canter.envs.factory import EnvFactory
+from canter.envs.jax.ports.spread import Scene, Spread
 from canter.envs.probe import random_action
-from canter.envs.source import Source
 from canter.envs.team_actions import action_map
-from canter.envs.twins.spread import Scene, Spread
 from canter.testing.crew import Crew
 from canter.testing.jax_tasks import Drift, JaxCrew
 from canter.testing.tasks import Faulty, Masked, Task
@@ -26,11 +26,13 @@ SPREAD = "mpe/simple_spread-v4"
 
 def played(env, steps, size=1, workers=0):
     """The observations acted on, and the outcomes, of random play."""
-    with Source(env) as source:
-        spec, pool = source.spec, source.pool(size, workers)
-        obs, rows, generator = pool.reset(0), [], np.random.default_rng(0)
+    with EnvFactory(env) as factory:
+        spec, vec_env = factory.spec, factory.vec_env(size, workers)
+        obs, rows, generator = vec_env.reset(0), [], np.random.default_rng(0)
         for _ in range(steps):
-            outcome = pool.step(action_map(spec).to_env(random_action(spec, obs, generator), None))
+            outcome = vec_env.step(
+                action_map(spec).to_env(random_action(spec, obs, generator), None)
+            )
             rows.append((obs, outcome))
             obs = outcome.obs
     return jax.tree.map(lambda *x: np.stack(x), *rows)
@@ -98,7 +100,7 @@ def test_a_state_of_no_numbers_is_left_out():
             return "all is well"
 
     with pytest.warns(UserWarning, match="joined observations"):
-        assert Source(Told).spec.state_space is None
+        assert EnvFactory(Told).spec.state_space is None
 
 
 def test_workers_step_a_team_as_this_process_does():
@@ -107,7 +109,7 @@ def test_workers_step_a_team_as_this_process_does():
 
 
 def test_different_spaces_share_one_form():
-    spec = Source("mpe/simple_speaker_listener-v4").spec
+    spec = EnvFactory("mpe/simple_speaker_listener-v4").spec
     assert [part.shape for part in spec.observation_space] == [(3,), (11,)]
     assert spec.slots.tolist() == [[1, 1, 1, 0, 0], [1] * 5]
     assert spec.state_space.shape == (14,)
@@ -116,15 +118,15 @@ def test_different_spaces_share_one_form():
 
 @pytest.mark.parametrize("env", [SPREAD, "mpe/simple_spread_v4", "mpe/simple_spread"])
 def test_every_spelling_of_an_id_finds_the_twin(env):
-    assert (Source(env).id, type(Source(env).jax_env)) == (SPREAD, Spread)
-    assert Source(env, {"N": 4}).jax_env is None
+    assert (EnvFactory(env).id, type(EnvFactory(env).jax_env)) == (SPREAD, Spread)
+    assert EnvFactory(env, {"N": 4}).jax_env is None
 
 
 def test_a_module_or_a_registered_id_will_do(monkeypatch):
-    assert Source(simple_spread_v4).spec.agent_axis == (3,)
+    assert EnvFactory(simple_spread_v4).spec.agent_axis == (3,)
     entry = pettingzoo.EnvSpec("mine/staggered-v0", Staggered)
     monkeypatch.setitem(pettingzoo.parallel_registry, entry.id, entry)
-    assert list(Source(entry.id).spec.members) == ["a", "b"]
+    assert list(EnvFactory(entry.id).spec.members) == ["a", "b"]
 
 
 class Nameless(Staggered):
@@ -183,7 +185,7 @@ def test_the_twin_of_spread_step_for_step():
     """The agents crowd together, so that many of the steps have contact."""
     twin, real, generator = Spread(), simple_spread_v4.parallel_env(), np.random.default_rng(0)
     step, collisions = jax.jit(twin.step), 0
-    assert Source(twin).spec.to_json() == Source(real).spec.to_json()
+    assert EnvFactory(twin).spec.to_json() == EnvFactory(real).spec.to_json()
     for episode in range(20):
         obs, _ = real.reset(seed=episode)
         for tick in range(twin.max_episode_steps):

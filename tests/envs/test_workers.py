@@ -8,8 +8,8 @@ from gymnasium import spaces
 from helpers import run_python, train_small
 
 import canter
-from canter.core.files import read_arrays
-from canter.envs.source import Source
+from canter.envs.factory import EnvFactory
+from canter.system.files import read_arrays
 from canter.testing.subject import same_arrays, weights
 from canter.testing.tasks import Faulty, Masked, Task
 
@@ -66,12 +66,12 @@ def test_closing_twice_with_a_large_reply_unread():
         def show(self):
             return np.zeros(10**6, np.float32)
 
-    with Source(Large) as source:
-        pool = source.pool(2, workers=2)
-        processes = [worker.process for worker in pool._workers]
-        for worker in pool._workers:
+    with EnvFactory(Large) as factory:
+        vec_env = factory.vec_env(2, workers=2)
+        processes = [worker.process for worker in vec_env._workers]
+        for worker in vec_env._workers:
             worker.send(("reset", 0))
-        pool.close()
+        vec_env.close()
     assert [process.returncode for process in processes] == [0, 0]
 
 

@@ -10,8 +10,8 @@ from gymnasium import spaces
 from canter.nets.adam import Adam
 from canter.nets.encoders import Encoder
 from canter.nets.layers import Convolution, Linear
-from canter.nets.memory import GRU, MANY, SHORT
 from canter.nets.network import Network
+from canter.nets.sequence.memory import GRU, MANY, SHORT
 
 KEY = jax.random.key(0)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from canter import algos
 from canter.algos.common.asymmetric import check_keys
-from canter.core.agent import Algorithm, critic_only_keys, uses_saute
+from canter.core.algorithm import Algorithm, critic_only_keys, uses_saute
 from canter.core.errors import EnvError, OptionError, suggestion
 from canter.core.spaces import label, leaves
 from canter.core.spec import ActionKind, Spec

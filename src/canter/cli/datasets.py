@@ -11,10 +11,10 @@ from typing import Any
 import canter
 from canter.cli.inputs import read_literal, read_pairs, split_pairs
 from canter.core.errors import OptionError, StorageError
-from canter.data.dataset import DataWarning
-from canter.data.formats.minari import check_folder
-from canter.data.roles import listed
-from canter.data.summary import summarize
+from canter.datasets.dataset import DataWarning
+from canter.datasets.formats.minari import check_folder
+from canter.datasets.ingest.roles import listed
+from canter.datasets.summary import summarize
 
 
 def reading_keywords(flags: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import yaml
 
 from canter.cli.importers import Translation, openrl, zoo
 from canter.core.errors import OptionError, StorageError, suggestion
-from canter.core.files import write_text
+from canter.system.files import write_text
 
 LIBRARIES = ("zoo", "openrl")
 

@@ -12,8 +12,8 @@ from typing import Any
 import yaml
 
 from canter.core.errors import OptionError
-from canter.core.files import DEEPEST_NESTING, check_nesting
-from canter.run.migration import with_old_preset
+from canter.runs.migration import with_old_preset
+from canter.system.files import DEEPEST_NESTING, check_nesting
 
 LARGEST_CONFIG_BYTES = 100_000
 MOST_VALUES = 100_000

@@ -7,14 +7,14 @@ from rich.table import Table
 
 from canter.algos.registry import FAMILIES, RECORDERS, REGISTRY, aliases
 from canter.cli.overview import show, table_of
-from canter.core.agent import Algorithm
+from canter.core.algorithm import Algorithm
 from canter.core.options import Options
-from canter.envs.rules import RULES
+from canter.envs.bounds.built_in import RULES
+from canter.envs.jax.ports import PORTS
 from canter.envs.tasks import SMALL_TASKS, TASKS, TEXT_TASKS
-from canter.envs.twins import TWINS
-from canter.run import presets
-from canter.run.config import Settings
-from canter.run.origin import algorithm_class
+from canter.policy.metadata import algorithm_class
+from canter.runs import presets
+from canter.runs.config import Settings
 
 
 def _entry(algorithm: type[Algorithm]) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def overview_text() -> str:
         "Tasks with a cost": [*TASKS],
         "Tasks with text": [*TEXT_TASKS],
         "Other tasks": [*SMALL_TASKS],
-        "Compiled twins": [*TWINS],
+        "JAX ports": [*PORTS],
         "Bounds rules": [*RULES],
     }
     known = {"names": names, "algorithms": entries, "recorders": [*map(_recorder, RECORDERS)]}

@@ -11,8 +11,8 @@ from typer import Option
 import canter
 from canter.cli.commands import learning, looking, using
 from canter.core.credentials import scrubbed
-from canter.core.interrupts import holding_termination
-from canter.core.paths import anchored
+from canter.system.paths import anchored
+from canter.system.signals import holding_termination
 
 app = typer.Typer(
     help="Train reinforcement-learning policies on an environment or a data set.",

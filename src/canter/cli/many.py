@@ -14,9 +14,9 @@ from canter.cli.inputs import as_keywords, read_literal, split_pairs, split_valu
 from canter.cli.training import INTERRUPTED
 from canter.core.credentials import redacted
 from canter.core.errors import OptionError
-from canter.core.names import import_attribute
-from canter.run.many.job import PLACEMENT
-from canter.run.many.plan import ENV_KEYWORD, digest, shown
+from canter.experiments.grid import ENV_KEYWORD, digest, shown
+from canter.experiments.job import PLACEMENT
+from canter.system.imports import import_attribute
 
 SOME_FAILED = 1
 # A command that differs only in these goes on in the same folder.

@@ -9,15 +9,15 @@ from typing import Any
 import canter
 from canter.cli.inputs import read_pairs
 from canter.core.errors import OptionError
-from canter.core.names import take_again
-from canter.run.limits import verdict
+from canter.runs.limits import verdict
+from canter.system.imports import take_again
 
 
 def policy_and_environment(
     path: Path, env: str | None, env_args: list[str] | None, loading: dict[str, Any]
 ) -> tuple[canter.Policy, Any, Any]:
     policy, env_kwargs = canter.load(path, **loading), read_pairs(env_args, "--env-arg") or None
-    env = take_again("env", policy._origin.env, env, loading["trust"])
+    env = take_again("env", policy.batched.metadata.env, env, loading["trust"])
     if env is None:
         raise OptionError(f"{path} was trained without an environment. Name one after it.")
     return policy, env, env_kwargs
@@ -36,7 +36,7 @@ def evaluate(
         loading = read_pairs(sets, "--set") | loading
         policy, env, env_kwargs = policy_and_environment(path, env, env_args, loading)
         result = canter.evaluate(policy, env, env_kwargs=env_kwargs, **playing)
-    limit, cost = policy._actor.algo.cost_limit, result.costs.mean()
+    limit, cost = policy.batched.algo.cost_limit, result.costs.mean()
     judged = limit is not None and result.reports_cost
     summary = {
         "episodes": len(result.returns),

@@ -15,12 +15,12 @@ import canter
 from canter.cli.datasets import reading_keywords
 from canter.cli.inputs import as_keywords, read_config, read_pairs
 from canter.core.credentials import scrubbed
-from canter.core.names import import_attribute
 from canter.core.options import Options
-from canter.run.diagnosis import TrainingWarning
-from canter.run.evaluation import final_score
-from canter.run.limits import verdict
-from canter.run.progress import HELD_OUT
+from canter.evaluation.evaluating import final_score
+from canter.runs.diagnosis import TrainingWarning
+from canter.runs.limits import verdict
+from canter.system.imports import import_attribute
+from canter.training.progress import HELD_OUT
 
 INTERRUPTED = 130  # the shell's status after Ctrl-C
 
@@ -121,7 +121,7 @@ def _outcome(run: canter.Run, score: float | None, cost: float | None) -> str:
     if score is not None:
         with_cost = "" if cost is None else f" and cost {cost:.4g}"
         return f"Return {score:.4g}{with_cost} over {run.config['eval_episodes']} episodes,"
-    last = run._last_row
+    last = run.last_row
     errors = [f"{words} {last[name]:.4g}" for name, words in HELD_OUT.items() if name in last]
     return f"Held-out {' and '.join(errors)}," if errors else "Finished"
 

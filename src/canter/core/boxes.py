@@ -19,7 +19,7 @@ class BoxReading:
 
     images: Images
     norm_obs: bool
-    own_encoder: bool
+    custom_encoder: bool
 
     def is_image(self, leaf: Any) -> bool:
         """A table of steps, assets and features has three axes too, but seldom two equal sides."""
@@ -36,7 +36,7 @@ class BoxReading:
         if not self.is_image(leaf):
             return True
         is_photo = leaf.dtype == np.uint8 and _is_large(leaf)
-        return not (is_photo or self.own_encoder or self.images == "pixels")
+        return not (is_photo or self.custom_encoder or self.images == "pixels")
 
     def as_seen(self, space: spaces.Space) -> spaces.Space:
         """The space that networks are built for."""
@@ -55,13 +55,13 @@ class BoxReading:
         return seen(space)
 
     def describe(self, leaf: spaces.Box) -> str:
-        if self.own_encoder:
+        if self.custom_encoder:
             network = "your encoder"
         else:
             network = "a CNN" if self.is_image(leaf) else "dense layers, flattened,"
         if self.is_standardized(leaf):
             return f"is read by {network} with each element standardised"
-        if self.is_image(leaf) and not self.own_encoder:
+        if self.is_image(leaf) and not self.custom_encoder:
             return f"is read by {network} as pixels, divided by their limit"
         return f"is read by {network} as it is"
 

@@ -17,7 +17,7 @@ SMALLEST_IMAGE = 8  # pixels on a side
 MOST_ELEMENTS = 2**26  # in one array of a stored space
 
 
-class OwnEncoded(spaces.Space):
+class CustomEncoded(spaces.Space):
     """An observation space that networks read as a whole, through a user's encoder."""
 
     def __init__(self, inner: spaces.Space, encoder: Callable[..., Any]):
@@ -35,7 +35,7 @@ class Grid(spaces.Box):
 
 def leaves(space: spaces.Space, name: str = "space", path: Path = ()) -> list[tuple[Path, Any]]:
     """The simple spaces inside `space`, each with the way to it. Keys go in sorted order."""
-    if isinstance(space, Leaf | OwnEncoded):
+    if isinstance(space, Leaf | CustomEncoded):
         return [(path, space)]
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         kind = f"{type(space).__module__}.{type(space).__name__}"
@@ -101,8 +101,8 @@ def map_leaves(function: Callable[[Any], Any], space: spaces.Space) -> Tree:
 
 def without_keys(space: Any, keys: tuple[str, ...]) -> spaces.Space:
     """Of a Dict, which may have a user's encoder, or be the first part of a Tuple."""
-    if isinstance(space, OwnEncoded):
-        return OwnEncoded(without_keys(space.inner, keys), space.encoder)
+    if isinstance(space, CustomEncoded):
+        return CustomEncoded(without_keys(space.inner, keys), space.encoder)
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple([without_keys(space[0], keys), *space.spaces[1:]])
     return spaces.Dict({key: inner for key, inner in space.items() if key not in keys})

@@ -1,5 +1,6 @@
 """All that an agent is told about its environment."""
 
+import json
 import math
 import warnings
 from dataclasses import dataclass, field, replace
@@ -146,6 +147,11 @@ class Spec:
                 f"The action space of {whose} is {other.action_space}, but the policy is for "
                 f"{self.action_space}."
             )
+
+    @cached_property
+    def cache_key(self) -> str:
+        """This is equal for two specs just if they are the same in every respect."""
+        return json.dumps([self.to_json(), self.stack_size])
 
     def to_json(self) -> dict[str, Any]:
         return {

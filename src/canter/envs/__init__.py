@@ -1,1 +1,1 @@
-"""Environments: host adapters, compiled twins, and the way from an agent to a legal action."""
+"""Environments: one vectorised interface over all kinds, and the way to a legal action."""

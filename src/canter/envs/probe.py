@@ -4,19 +4,19 @@ import numpy as np
 
 from canter.core.experience import Obs
 from canter.core.spec import Spec
-from canter.envs.pool import Pool
 from canter.envs.team_actions import AnyRule, action_map
+from canter.envs.vec_env import VecEnv
 
 PROBE_STEPS = 1000
 
 
-def reports_cost(pool: Pool, spec: Spec, rule: AnyRule | None, seed: int) -> bool:
+def reports_cost(vec_env: VecEnv, spec: Spec, rule: AnyRule | None, seed: int) -> bool:
     """Takes legal random actions up to the first cost. The pool needs a reset afterwards."""
     actions, generator = action_map(spec), np.random.default_rng(seed)
-    obs = pool.reset(seed)
-    for _ in range(-(-PROBE_STEPS // pool.size)):
+    obs = vec_env.reset(seed)
+    for _ in range(-(-PROBE_STEPS // vec_env.size)):
         bounds = None if rule is None else rule.on_host(obs)
-        outcome = pool.step(actions.to_env(random_action(spec, obs, generator), bounds))
+        outcome = vec_env.step(actions.to_env(random_action(spec, obs, generator), bounds))
         if outcome.cost is not None:
             return True
         obs = outcome.obs

@@ -8,7 +8,7 @@ import numpy as np
 
 from canter.core.arrays import Tree, map_arrays
 from canter.core.experience import Obs
-from canter.envs.pool import Outcome
+from canter.envs.vec_env import Outcome
 
 ALIGNMENT = 64  # bytes
 

@@ -12,7 +12,8 @@ from canter.core.experience import Bounds, Obs
 from canter.core.spec import Spec
 from canter.core.team import TeamSpec
 from canter.envs.actions import ActionMap
-from canter.envs.bounds import BoundsRule, find_rule
+from canter.envs.bounds.rule import BoundsRule, find_rule
+from canter.jaxutil.program_cache import Fingerprint
 
 
 class TeamActionMap:
@@ -58,8 +59,9 @@ class TeamRule:
         reasons = (rule.why_untraceable(batch) for rule in self._rules.values())
         return next(filter(None, reasons), None)
 
-    def fingerprint(self) -> str:
-        return "".join(rule.fingerprint() for rule in self._rules.values())
+    def fingerprints(self) -> tuple[Fingerprint, ...]:
+        own = (found for rule in self._rules.values() for found in rule.fingerprints())
+        return Fingerprint(repr(self.agents)), *own
 
     def traced(self, obs: Obs) -> Bounds:
         return self._of_each(BoundsRule.traced, obs, jnp)

@@ -11,21 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from canter.core.arrays import Tree, map_arrays
-from canter.core.children import Child, ChildDiedError, Parent, packed
 from canter.core.errors import CanterError, EnvError, summary
 from canter.core.experience import Obs
-from canter.core.files import writing
-from canter.core.interrupts import handling
 from canter.core.spec import Spec
-from canter.envs.pool import Outcome, Pool, seed_global_generators
+from canter.envs.pettingzoo.sync import sync_vec_env
 from canter.envs.shared_step import Layout, SharedStep
-from canter.envs.team_copies import local_pool
+from canter.envs.vec_env import Outcome, VecEnv, seed_global_generators
+from canter.system.files import writing
+from canter.system.processes import Child, ChildDiedError, Parent, pickled
+from canter.system.signals import handling
 
 SECONDS_AWAKE = 0.001  # waking a worker can take as long as its step
 SECONDS_TO_START = 120  # beyond the timeout, for a worker's imports
 
 
-class Recipe(NamedTuple):
+class EnvRecipe(NamedTuple):
     """All that another process needs to make copies of an environment."""
 
     make: Callable[[], Any]
@@ -33,11 +33,11 @@ class Recipe(NamedTuple):
     time_limit: int | None
     timeout: float | None  # seconds, for each answer of a worker
 
-    def pool(self, copies: range, workers: int = 0) -> Pool:
+    def vec_env(self, env_indices: range, workers: int = 0) -> VecEnv:
         if workers:
-            return WorkerPool(self, copies, workers)
-        envs = [self.make() for _ in copies]
-        return local_pool(envs, self.spec, self.time_limit, first_number=copies.start)
+            return SubprocVecEnv(self, env_indices, workers)
+        envs = [self.make() for _ in env_indices]
+        return sync_vec_env(envs, self.spec, self.time_limit, first_number=env_indices.start)
 
 
 def shares(size: int, parts: int) -> list[slice]:
@@ -46,18 +46,18 @@ def shares(size: int, parts: int) -> list[slice]:
     return [slice(*pair) for pair in pairwise(edges)]
 
 
-class WorkerPool(Pool):
+class SubprocVecEnv(VecEnv):
     """A step travels in shared memory. The pipes say only that it is there."""
 
-    def __init__(self, recipe: Recipe, copies: range, workers: int):
-        self.size, self._agent_axis = len(copies), recipe.spec.agent_axis
+    def __init__(self, recipe: EnvRecipe, env_indices: range, workers: int):
+        self.size, self._agent_axis = len(env_indices), recipe.spec.agent_axis
         self._shares, self._timeout = shares(self.size, workers), recipe.timeout
         self._shared: SharedStep | None = None
-        sent = packed(recipe, "The environment")
+        sent = pickled(recipe, "The environment")
         self._workers: list[Child] = []
         try:
             self._workers.extend(Child(serve) for _ in self._shares)
-            self._ask(lambda share: ("start", sent, copies[share]), SECONDS_TO_START)
+            self._ask(lambda share: ("start", sent, env_indices[share]), SECONDS_TO_START)
         except BaseException:
             self.close()
             raise
@@ -111,22 +111,22 @@ class WorkerPool(Pool):
 class _Worker:
     """Its methods are the requests."""
 
-    pool: Pool | None = None
+    vec_env: VecEnv | None = None
 
-    def start(self, recipe: bytes, copies: range) -> None:
-        self.pool = pickle.loads(recipe).pool(copies)
+    def start(self, recipe: bytes, env_indices: range) -> None:
+        self.vec_env = pickle.loads(recipe).vec_env(env_indices)
 
     def reset(self, seed: int) -> Obs:
-        assert self.pool is not None
+        assert self.vec_env is not None
         seed_global_generators(seed)
-        return self.pool.reset(seed)
+        return self.vec_env.reset(seed)
 
-    def share(self, path: Path, layout: Layout, copies: slice) -> None:
-        self._shared = SharedStep(path, layout, copies)
+    def share(self, path: Path, layout: Layout, env_indices: slice) -> None:
+        self._shared = SharedStep(path, layout, env_indices)
 
     def step(self) -> tuple[bool, bool]:
-        assert self.pool is not None
-        outcome = self.pool.step(self._shared.read_actions())
+        assert self.vec_env is not None
+        outcome = self.vec_env.step(self._shared.read_actions())
         self._shared.write_outcome(outcome)
         return outcome.cost is not None, outcome.obs is not outcome.next_obs
 
@@ -144,8 +144,8 @@ def serve() -> None:
                 reply = portable(error)
             parent.send(reply)
             parent.linger(SECONDS_AWAKE)
-        if worker.pool is not None:
-            worker.pool.close()
+        if worker.vec_env is not None:
+            worker.vec_env.close()
 
 
 def portable(error: Exception) -> CanterError:

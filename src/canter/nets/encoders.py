@@ -12,9 +12,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.core.arrays import Tree
 from canter.core.boxes import LARGE_IMAGE
-from canter.core.spaces import OwnEncoded, Path, channel_axis, choices, is_image, leaves, pick
+from canter.core.spaces import CustomEncoded, Path, channel_axis, choices, is_image, leaves, pick
+from canter.nets.custom_encoder import CustomEncoder
 from canter.nets.layers import Convolution, LayerNorm, Linear
-from canter.nets.own_encoder import OwnEncoder
 
 Features = Float[Array, "*batch features"]
 
@@ -122,7 +122,7 @@ class ImageEncoder(eqx.Module):
         return features.reshape(*_batch_axes(image, self.shape), self.size)
 
 
-Part = Flatten | OneHot | ImageEncoder | OwnEncoder
+Part = Flatten | OneHot | ImageEncoder | CustomEncoder
 
 
 class Encoder(eqx.Module):
@@ -158,8 +158,8 @@ class Encoder(eqx.Module):
 
 
 def _encoder_of(leaf: Tree, key: PRNGKeyArray, layer_norm: bool) -> Part:
-    if isinstance(leaf, OwnEncoded):
-        return OwnEncoder(leaf, key)
+    if isinstance(leaf, CustomEncoded):
+        return CustomEncoder(leaf, key)
     if is_image(leaf):
         return ImageEncoder(leaf, key, layer_norm)
     if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):

@@ -13,7 +13,7 @@ from canter.core.arrays import Tree
 from canter.core.experience import Step
 from canter.nets.encoders import Encoder, Features
 from canter.nets.layers import LayerNorm, Linear
-from canter.nets.memory import CELLS, Cell, Memory, Unrolled
+from canter.nets.sequence.memory import CELLS, Cell, Memory, Unrolled
 
 Activation = Literal["relu", "tanh", "elu", "silu", "gelu"]
 Outputs = Float[Array, "*batch outputs"]

@@ -13,6 +13,6 @@ def __getattr__(name: str) -> Any:
     """Only on first use, since worker processes import the tasks, and need no JAX."""
     if name != "contract":
         raise AttributeError(f"module 'canter.testing' has no attribute {name!r}")
-    pytest = import_module("canter.core.extras").import_extra("pytest", "The contract", "testing")
+    pytest = import_module("canter.system.extras").import_extra("pytest", "The contract", "testing")
     pytest.register_assert_rewrite("canter.testing.guarantees")
     return import_module("canter.testing.suite").contract

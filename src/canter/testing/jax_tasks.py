@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from gymnasium import spaces
 from jaxtyping import PRNGKeyArray
 
-from canter.envs.jax_env import JaxEnv, JaxStep, JaxTeamEnv
+from canter.envs.jax.env import JaxEnv, JaxStep, JaxTeamEnv
 from canter.testing.crew import Crew
 from canter.testing.tasks import ACTIONS, BOTH, CANDIDATES, EXIT, LOOP, OFFER, START, part_of
 

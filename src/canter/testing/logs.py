@@ -7,25 +7,25 @@ import numpy as np
 import canter
 from canter.core.arrays import map_arrays
 from canter.envs.actions import ActionMap
-from canter.envs.bounds import BoundsRule, find_rule
+from canter.envs.bounds.rule import BoundsRule, find_rule
+from canter.envs.factory import EnvFactory
 from canter.envs.probe import random_action
-from canter.envs.source import Source
 
 
 def play(env: Any, steps: int = 300, bounds: Any = None, teacher: Any = None) -> canter.Dataset:
     """Legal random actions. A teacher maps observations to the agent's, and is mostly followed."""
     generator, rows = np.random.default_rng(0), []
-    with Source(env) as source:
-        spec, pool = source.spec, source.pool(source.fixed_size or 1)
+    with EnvFactory(env) as factory:
+        spec, vec_env = factory.spec, factory.vec_env(factory.fixed_size or 1)
         rule = None if bounds is None else BoundsRule(find_rule(bounds), spec)
-        obs = pool.reset(0)
+        obs = vec_env.reset(0)
         for _ in range(steps):
             action = random_action(spec, obs, generator)
             if teacher is not None and generator.random() < 0.8:
                 action = teacher(obs.value)
             sides = None if rule is None else rule.on_host(obs)
             action = ActionMap(spec.action_space).to_env(action, sides)
-            outcome = pool.step(action)
+            outcome = vec_env.step(action)
             rows.append(
                 {
                     "observations": obs.value,

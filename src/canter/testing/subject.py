@@ -10,10 +10,10 @@ import jax
 import numpy as np
 
 import canter
-from canter.core.agent import Algorithm, Online
-from canter.core.files import read_arrays
+from canter.core.algorithm import Algorithm, Online
 from canter.core.schedule import Schedule
-from canter.run.storage import named
+from canter.jaxutil.named_arrays import arrays_by_name
+from canter.system.files import read_arrays
 from canter.testing.jax_tasks import crew_of
 from canter.testing.logs import play
 
@@ -99,6 +99,13 @@ class Subject:
         """For an algorithm of teams, a crew in which each agent plays its own copy of `env`."""
         return crew_of(env, **keywords) if self.needs("agents") else env
 
+    @property
+    def small_options(self) -> dict[str, Any]:
+        small = SMALL | SMALL_IN_FAMILY.get(self.algorithm.about.family, {})
+        if self.needs("text"):  # its batch is its rollout
+            small["batch_size"] = SMALL["n_steps"]
+        return self.those_of(small) | self.small
+
     def train(self, env: Any, **options: Any) -> canter.Run:
         """With random play as the data, a loose cost limit, and a crew, if it needs them."""
         if self.needs("data") and "data" not in options:
@@ -106,10 +113,7 @@ class Subject:
         if self.needs("cost"):
             options.setdefault("cost_limit", 100)
         quiet: dict[str, Any] = {"steps": 192, "progress": False, "eval_every": 0, "preset": "none"}
-        small = SMALL | SMALL_IN_FAMILY.get(self.algorithm.about.family, {})
-        if self.needs("text"):  # its batch is its rollout
-            small["batch_size"] = SMALL["n_steps"]
-        options = self.those_of(small) | self.small | quiet | options
+        options = self.small_options | quiet | options
         return canter.train(self.algorithm, self.as_needed(env), **options)
 
     def load(self, folder: Path, **keywords: Any) -> canter.Policy:
@@ -143,7 +147,7 @@ def stop_at(step: int) -> Callable[..., bool]:
 
 
 def weights(policy: canter.Policy) -> Arrays:
-    return jax.tree.map(np.asarray, named(policy._weights))
+    return jax.tree.map(np.asarray, arrays_by_name(policy.batched.weights))
 
 
 def checkpoint_of(folder: Path) -> Arrays:

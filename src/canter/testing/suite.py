@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from canter.run.origin import algorithm_class
+from canter.policy.metadata import algorithm_class
 from canter.testing.guarantees import Guarantee, actions, learning, state
 from canter.testing.subject import Subject
 

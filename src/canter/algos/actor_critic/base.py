@@ -25,7 +25,7 @@ from canter.algos.common.constraints import Constraint
 from canter.algos.common.networks import MemoryOptions
 from canter.algos.common.off_policy import OffPolicy
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import Decision, Phase, Update
+from canter.core.algorithm import Decision, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Options, Size
 from canter.core.schedule import Clock

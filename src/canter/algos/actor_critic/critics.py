@@ -10,13 +10,13 @@ from jaxtyping import Array, Float
 
 from canter.algos.common.networks import NetworkOptions
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import Metrics, Update
+from canter.core.algorithm import Metrics, Update
 from canter.core.experience import Obs
 from canter.core.options import Positive, Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, linear
+from canter.jaxutil.tracing import shapes_of
 from canter.maths.losses import squared_td_loss
 from canter.maths.returns import Transition
-from canter.maths.tracing import shapes_of
 
 CRITIC_PARTS = "critics", "cost_critics", "state_value"
 CRITIC_MODEL_OPTIONS = (

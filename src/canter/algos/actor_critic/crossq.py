@@ -20,7 +20,7 @@ from canter.algos.actor_critic.base import NoMemoryOptions
 from canter.algos.actor_critic.critics import Critics, Optimizer, delayed
 from canter.algos.actor_critic.sac import SAC, SACModel, SampledAction
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Metrics, Update
+from canter.core.algorithm import About, Metrics, Update
 from canter.core.experience import Obs
 from canter.core.options import Count, Size
 from canter.core.schedule import Clock

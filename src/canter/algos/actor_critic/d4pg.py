@@ -15,7 +15,7 @@ from canter.algos.actor_critic.ddpg import DDPG, PointOnlyOptions
 from canter.algos.actor_critic.deterministic import DeterministicModel
 from canter.algos.common.atoms import ATOM_OPTIONS, AtomOptions, atoms, with_support
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Update
+from canter.core.algorithm import About, Update
 from canter.core.experience import Obs
 from canter.core.options import Size
 from canter.core.schedule import Clock

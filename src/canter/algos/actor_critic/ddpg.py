@@ -28,7 +28,7 @@ from canter.algos.actor_critic.deterministic import (
 from canter.algos.actor_critic.networks import Noise
 from canter.algos.common.joint import ActionLayout, check_joint
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Algorithm, Update
+from canter.core.algorithm import About, Algorithm, Update
 from canter.core.experience import Obs
 from canter.core.options import Options
 from canter.core.schedule import Clock, Schedule, ScheduledShare, constant, linear, without

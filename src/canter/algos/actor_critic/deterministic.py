@@ -10,7 +10,7 @@ from canter.algos.actor_critic.critics import Critics
 from canter.algos.actor_critic.networks import Noise
 from canter.algos.common.joint import ActionLayout
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import Metrics
+from canter.core.algorithm import Metrics
 from canter.core.experience import Obs
 from canter.core.options import NonNegative, Options
 from canter.core.schedule import Clock, ScheduledAmount, linear

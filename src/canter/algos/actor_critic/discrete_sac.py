@@ -17,7 +17,7 @@ from canter.algos.actor_critic.networks import Noise
 from canter.algos.actor_critic.sac import TemperatureOptions, temperature, update_temperature
 from canter.algos.common.joint import ActionLayout, check_joint
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Update
+from canter.core.algorithm import About, Update
 from canter.core.experience import Obs
 from canter.core.options import NonNegative, Share, Size
 from canter.core.schedule import Clock, ScheduledShare, constant

@@ -18,14 +18,20 @@ from canter.algos.common.asymmetric import actor_spec
 from canter.algos.common.networks import new_network
 from canter.algos.common.off_policy import as_sequences
 from canter.algos.common.team import agent_networks, team_obs, team_steps
-from canter.core.agent import Decision, Replayed
+from canter.core.algorithm import Decision, Replayed
 from canter.core.experience import Obs, Window
 from canter.core.spec import Spec
 from canter.maths.averages import agent_mean, agent_sum
 from canter.maths.branches import as_inputs
 from canter.maths.returns import Transition, n_step
-from canter.nets.history import HistoryNetwork, Past, Present, RecurrentState, history_networks
-from canter.nets.team import AgentNetworks
+from canter.nets.multi_agent.team import AgentNetworks
+from canter.nets.sequence.history import (
+    HistoryNetwork,
+    Past,
+    Present,
+    RecurrentState,
+    history_networks,
+)
 
 USUAL_SEQUENCE_LENGTH = 16
 

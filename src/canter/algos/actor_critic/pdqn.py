@@ -16,7 +16,7 @@ from canter.algos.actor_critic.critics import PerAction
 from canter.algos.actor_critic.ddpg import DDPG
 from canter.algos.actor_critic.deterministic import DeterministicModel
 from canter.algos.common.joint import ActionLayout
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.errors import OptionError
 from canter.core.experience import Obs
 from canter.core.options import Count

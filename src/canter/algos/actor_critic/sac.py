@@ -21,7 +21,7 @@ from canter.algos.actor_critic.critics import (
 )
 from canter.algos.actor_critic.networks import Noise
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Metrics, Update
+from canter.core.algorithm import About, Metrics, Update
 from canter.core.experience import Obs
 from canter.core.options import Options, Positive, Real, Size
 from canter.core.schedule import Clock

@@ -15,7 +15,7 @@ from canter.algos.actor_critic.base import NoMemoryOptions
 from canter.algos.actor_critic.sac import SAC
 from canter.algos.common.imitation import ImitationOptions
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Demonstrations, Replayed, Update
+from canter.core.algorithm import About, Demonstrations, Replayed, Update
 from canter.core.experience import Window
 from canter.core.options import Positive, Share
 from canter.core.schedule import Clock

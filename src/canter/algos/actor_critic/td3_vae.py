@@ -23,7 +23,7 @@ from canter.algos.actor_critic.td3 import TD3
 from canter.algos.common.joint import ActionLayout
 from canter.algos.common.networks import new_network
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Algorithm, Decision, Phase, Update
+from canter.core.algorithm import About, Algorithm, Decision, Phase, Update
 from canter.core.experience import Obs, Step, Window
 from canter.core.options import Count, NonNegative, Positive, Share, Size
 from canter.core.schedule import Clock

@@ -16,7 +16,7 @@ from pydantic import model_validator
 from canter.algos.actor_critic.critics import Critics, PerAction
 from canter.algos.actor_critic.sac import SAC, SACModel, SampledAction
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Update
+from canter.core.algorithm import About, Update
 from canter.core.experience import Obs
 from canter.core.options import Count, Size
 from canter.core.schedule import Clock

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
-from canter.core.agent import Ended, Logged, Phase, Update
+from canter.core.algorithm import Ended, Logged, Phase, Update
 from canter.core.experience import Obs, Survey, Totals
 from canter.core.options import NonNegative, Options, Positive, Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, constant, linear

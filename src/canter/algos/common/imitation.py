@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from canter.core.agent import Online
+from canter.core.algorithm import Online
 
 
 class ImitationOptions(Online):

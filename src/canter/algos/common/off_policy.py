@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from canter.algos.common.networks import NetworkOptions
-from canter.core.agent import Algorithm, Online, Phase, Priorities, Replayed, Update
+from canter.core.algorithm import Algorithm, Online, Phase, Priorities, Replayed, Update
 from canter.core.options import Count, Share, Size
 from canter.core.schedule import Clock, Schedule, ScheduledShare, linear, without
 from canter.core.spec import Spec

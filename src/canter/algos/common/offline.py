@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from canter.algos.common.joint import check_joint
 from canter.algos.common.networks import NetworkOptions
 from canter.algos.common.off_policy import OffPolicy
-from canter.core.agent import Algorithm, Decision
+from canter.core.algorithm import Algorithm, Decision
 from canter.core.experience import Obs
 from canter.core.options import Size, with_same_options
 from canter.core.schedule import Clock

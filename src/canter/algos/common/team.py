@@ -8,13 +8,19 @@ from gymnasium import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.algos.common.networks import NetworkOptions, new_network
-from canter.core.agent import About, Online
+from canter.core.algorithm import About, Online
 from canter.core.experience import Obs, Step
 from canter.core.spec import ActionKind, Spec
 from canter.core.team import TeamSpec
 from canter.maths.branches import Branches
+from canter.nets.multi_agent.team import (
+    ActionCritic,
+    AgentNetworks,
+    CentralNetwork,
+    GlobalState,
+    TeamObs,
+)
 from canter.nets.network import Network
-from canter.nets.team import ActionCritic, AgentNetworks, CentralNetwork, GlobalState, TeamObs
 
 SHARING = "share_parameters", "agent_ids"
 

@@ -23,7 +23,7 @@ from canter.algos.common.off_policy import OffPolicy
 from canter.algos.common.train_state import TrainState
 from canter.algos.model_based.world_model import ReplayedSequences, WorldModel
 from canter.algos.policy_gradient.model import Distribution
-from canter.core.agent import About, Decision, Phase, Update
+from canter.core.algorithm import About, Decision, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Count, NonNegative, Positive, Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, linear
@@ -32,7 +32,14 @@ from canter.maths.branches import FlatMask, as_inputs, legal_by_branch
 from canter.maths.distributions import Categorical, Gaussian, Hybrid
 from canter.maths.returns import Trajectory
 from canter.maths.symlog import TwoHot
-from canter.nets.rssm import Belief, Dense, Recurrent, sample_codes, two_hot_head, unimix
+from canter.nets.world_models.rssm import (
+    Belief,
+    Dense,
+    Recurrent,
+    sample_codes,
+    two_hot_head,
+    unimix,
+)
 
 NARROWEST, WIDEST = 0.1, 1.0  # deviations of a continuous action
 PERCENTILES, SPREAD_SMOOTHING = (5, 95), 0.01

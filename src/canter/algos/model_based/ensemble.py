@@ -11,14 +11,14 @@ from canter.algos.actor_critic.base import NoMemoryOptions
 from canter.algos.actor_critic.critics import Critics
 from canter.algos.actor_critic.sac import SAC, SACModel, SampledAction
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import Phase, Replayed, Update
+from canter.core.algorithm import Phase, Replayed, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Size
 from canter.core.schedule import Clock
 from canter.core.spec import Spec
-from canter.nets.dynamics import Dynamics, States
 from canter.nets.encoders import Encoded
 from canter.nets.network import Network
+from canter.nets.world_models.dynamics import Dynamics, States
 
 PerImaginedStep = Float[Array, "time members batch"]
 

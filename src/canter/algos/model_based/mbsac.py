@@ -22,7 +22,7 @@ from canter.algos.model_based.ensemble import (
     ImaginedRollout,
     PerImaginedStep,
 )
-from canter.core.agent import About, Metrics, Phase, Update
+from canter.core.algorithm import About, Metrics, Phase, Update
 from canter.core.experience import Obs
 from canter.core.options import NonNegative, Share
 from canter.core.schedule import Clock

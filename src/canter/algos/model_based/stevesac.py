@@ -17,7 +17,7 @@ from canter.algos.actor_critic.critics import PerAction, q_values
 from canter.algos.actor_critic.sac import SAC, SampledAction
 from canter.algos.common.train_state import TrainState
 from canter.algos.model_based.ensemble import Ensemble, EnsembleModel, EnsembleOptions
-from canter.core.agent import About, Phase
+from canter.core.algorithm import About, Phase
 from canter.core.experience import Obs
 from canter.core.options import Size
 from canter.core.spec import Spec

@@ -13,9 +13,9 @@ from canter.core.spaces import map_at
 from canter.core.spec import Spec
 from canter.maths.branches import Branches, as_inputs
 from canter.maths.symlog import TwoHot, symlog
-from canter.nets.decoders import Decoder
 from canter.nets.encoders import Encoder, Flatten
-from canter.nets.rssm import Belief, Chances, Dense, Rssm, two_hot_head
+from canter.nets.world_models.decoders import Decoder
+from canter.nets.world_models.rssm import Belief, Chances, Dense, Rssm, two_hot_head
 
 DYNAMICS_WEIGHT, REPRESENTATION_WEIGHT, FREE_NATS = 0.5, 0.1, 1.0  # equations 4 and 5
 

@@ -28,17 +28,17 @@ from canter.algos.common.team import (
 )
 from canter.algos.common.train_state import TrainState
 from canter.algos.multi_agent.maddpg import MADDPG, ActionHead, EncodedActions
-from canter.core.agent import Decision, Update
+from canter.core.algorithm import Decision, Update
 from canter.core.experience import Obs, Step, Window
 from canter.core.options import Size
 from canter.core.schedule import Clock
 from canter.core.spec import UNMIXED, Spec
 from canter.maths.averages import masked_mean
 from canter.maths.returns import PerStep
-from canter.nets.channel import Channel, Groups, nearest, seats
-from canter.nets.memory import Memory
+from canter.nets.multi_agent.channel import Channel, Groups, nearest, seats
+from canter.nets.multi_agent.team import ActionCritic, AgentNetworks, TeamObs
 from canter.nets.network import unroll_with_successors
-from canter.nets.team import ActionCritic, AgentNetworks, TeamObs
+from canter.nets.sequence.memory import Memory
 
 
 class CommunicatingActor(NamedTuple):

@@ -23,8 +23,8 @@ from canter.core.options import Count, NonNegative
 from canter.core.spec import DISCRETE, Spec
 from canter.maths.averages import agent_sum
 from canter.maths.choices import Choice, Values, gather
-from canter.nets.attention import Attention
-from canter.nets.team import AgentNetworks, TeamObs
+from canter.nets.multi_agent.team import AgentNetworks, TeamObs
+from canter.nets.sequence.attention import Attention
 
 EMBEDDING = 32
 

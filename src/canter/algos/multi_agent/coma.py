@@ -36,7 +36,7 @@ from canter.algos.policy_gradient.batch import (
 from canter.algos.policy_gradient.model import ActorCriticModel, Memories
 from canter.algos.policy_gradient.on_policy import OnPolicy
 from canter.algos.policy_gradient.teams import Team
-from canter.core.agent import Fresh, Phase, Update
+from canter.core.algorithm import Fresh, Phase, Update
 from canter.core.experience import Obs, Step
 from canter.core.options import Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, constant, linear
@@ -46,8 +46,8 @@ from canter.maths.branches import to_joint
 from canter.maths.choices import Values, gather
 from canter.maths.returns import PerStep, Trajectory
 from canter.nets.adam import Adam
+from canter.nets.multi_agent.team import ActionCritic, others_actions
 from canter.nets.network import Activation, unroll_with_successors
-from canter.nets.team import ActionCritic, others_actions
 
 
 class COMAState(NamedTuple):

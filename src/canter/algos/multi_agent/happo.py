@@ -26,7 +26,7 @@ from canter.algos.policy_gradient.batch import (
 from canter.algos.policy_gradient.model import ActorCriticModel
 from canter.algos.policy_gradient.ppo import PPO
 from canter.algos.policy_gradient.teams import SharedRewardTeam, Team
-from canter.core.agent import Algorithm, Metrics, Update
+from canter.core.algorithm import Algorithm, Metrics, Update
 from canter.core.experience import Step
 from canter.core.schedule import Clock
 from canter.core.spec import ANY_ACTIONS

@@ -11,7 +11,7 @@ from canter.algos.multi_agent.mappo import TeamPPOOptions
 from canter.algos.policy_gradient.ppo import PPO
 from canter.algos.policy_gradient.teams import Team
 from canter.core.spec import ANY_ACTIONS, Spec
-from canter.nets.team import AgentNetworks
+from canter.nets.multi_agent.team import AgentNetworks
 
 
 class IndependentTeam(Team):

@@ -32,7 +32,7 @@ from canter.algos.multi_agent.replay import (
     sequence_priorities,
     team_replay_phase,
 )
-from canter.core.agent import Decision, Phase, Update
+from canter.core.algorithm import Decision, Phase, Update
 from canter.core.experience import Obs, Step, Window
 from canter.core.options import NonNegative, Share
 from canter.core.schedule import Clock, ScheduledAmount, constant, linear
@@ -41,9 +41,9 @@ from canter.maths.averages import agent_sum, masked_mean
 from canter.maths.branches import Branches, legal_by_branch
 from canter.maths.distributions import Categorical, exploration_noise, uniform_from
 from canter.maths.returns import PerStep
-from canter.nets.memory import Memory
+from canter.nets.multi_agent.team import ActionCritic, AgentNetworks, TeamObs, others_actions
 from canter.nets.network import unroll_with_successors
-from canter.nets.team import ActionCritic, AgentNetworks, TeamObs, others_actions
+from canter.nets.sequence.memory import Memory
 
 EncodedActions = Float[Array, "*batch agents size"]
 

@@ -17,7 +17,7 @@ from canter.core.spec import DISCRETE, Spec
 from canter.maths.averages import agent_sum
 from canter.maths.choices import Choice, gather, greedy
 from canter.maths.losses import huber
-from canter.nets.team import AgentNetworks
+from canter.nets.multi_agent.team import AgentNetworks
 
 
 class MADQNModel(QMIXModel):

@@ -16,7 +16,7 @@ from canter.algos.actor_critic.sac import SAC
 from canter.algos.common.joint import check_joint
 from canter.algos.common.team import SHARING, TeamOptions, about_team
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import Decision, Update
+from canter.core.algorithm import Decision, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Real, Share, Size, with_same_options
 from canter.core.schedule import Clock

@@ -25,13 +25,13 @@ from canter.algos.policy_gradient.batch import Predictions, RolloutBatch, unroll
 from canter.algos.policy_gradient.model import Behaviour, Distribution
 from canter.algos.policy_gradient.ppo import PPO
 from canter.algos.policy_gradient.teams import SharedRewardTeam, Team
-from canter.core.agent import Decision
+from canter.core.algorithm import Decision
 from canter.core.experience import Obs
 from canter.core.options import Size
 from canter.core.schedule import Clock
 from canter.core.spec import ANY_ACTIONS, Spec
-from canter.nets.agent_attention import Block, TeamDecoder, TeamEncoder
 from canter.nets.layers import LayerNorm, Linear
+from canter.nets.multi_agent.attention import Block, TeamDecoder, TeamEncoder
 from canter.nets.network import Activation
 
 

@@ -42,7 +42,7 @@ from canter.algos.value.dqn import (
     q_learning_step,
     target_update_phase,
 )
-from canter.core.agent import Algorithm, Decision, Phase, Update
+from canter.core.algorithm import Algorithm, Decision, Phase, Update
 from canter.core.experience import Obs, Step, Window
 from canter.core.options import Size
 from canter.core.schedule import Clock, ScheduledAmount, linear
@@ -62,9 +62,9 @@ from canter.maths.choices import (
 from canter.maths.losses import huber
 from canter.maths.returns import PerStep
 from canter.nets.adam import Adam
-from canter.nets.memory import Memory
+from canter.nets.multi_agent.team import AgentNetworks, TeamObs
 from canter.nets.network import unroll_with_successors
-from canter.nets.team import AgentNetworks, TeamObs
+from canter.nets.sequence.memory import Memory
 
 TeamValue = Float[Array, "*batch 1"]
 

@@ -21,7 +21,7 @@ from canter.core.spec import DISCRETE, Spec
 from canter.maths.choices import Choice, Values
 from canter.maths.losses import huber
 from canter.nets.layers import Linear
-from canter.nets.team import CentralNetwork, TeamObs
+from canter.nets.multi_agent.team import CentralNetwork, TeamObs
 
 ENCODING = 32  # numbers that each agent's network gives after its Q
 

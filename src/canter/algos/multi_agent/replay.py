@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 from canter.algos.common.networks import MemoryOptions
 from canter.algos.common.off_policy import as_sequences
 from canter.algos.common.team import TeamOptions
-from canter.core.agent import Phase
+from canter.core.algorithm import Phase
 from canter.core.arrays import expand_like
 from canter.core.experience import Step, Window
 from canter.core.options import Size

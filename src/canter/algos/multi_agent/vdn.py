@@ -14,7 +14,7 @@ from canter.core.options import Size
 from canter.core.schedule import ScheduledAmount, linear
 from canter.core.spec import DISCRETE, Spec
 from canter.maths.returns import PerStep
-from canter.nets.team import TeamObs
+from canter.nets.multi_agent.team import TeamObs
 
 
 class VDN(QMIX):

@@ -17,7 +17,7 @@ from canter.core.options import Share
 from canter.core.spec import DISCRETE, Spec
 from canter.maths.choices import Choice, gather
 from canter.maths.losses import huber
-from canter.nets.team import AgentNetworks, CentralNetwork
+from canter.nets.multi_agent.team import AgentNetworks, CentralNetwork
 
 
 class WQMIXModel(QMIXModel):

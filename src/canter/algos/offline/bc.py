@@ -13,7 +13,7 @@ from pydantic import field_validator
 
 from canter.algos.common.networks import new_network
 from canter.algos.common.offline import Offline
-from canter.core.agent import About, Decision, Logged, Phase, Update
+from canter.core.algorithm import About, Decision, Logged, Phase, Update
 from canter.core.experience import Obs
 from canter.core.options import Share
 from canter.core.schedule import (

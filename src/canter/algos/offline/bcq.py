@@ -27,7 +27,7 @@ from canter.algos.common.constraints import Constraint
 from canter.algos.common.networks import new_network
 from canter.algos.common.offline import Offline
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Decision, Logged, Phase, Update
+from canter.core.algorithm import About, Decision, Logged, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative, Share, Size
 from canter.core.schedule import Clock

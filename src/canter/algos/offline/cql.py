@@ -16,14 +16,14 @@ from canter.algos.actor_critic.critics import Critics, q_values
 from canter.algos.actor_critic.sac import SACModel
 from canter.algos.common.train_state import TrainState
 from canter.algos.offline.offline_sac import OfflineSAC
-from canter.core.agent import About, Metrics, Update
+from canter.core.algorithm import About, Metrics, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Size
 from canter.core.schedule import Clock
 from canter.core.units import Normalized, PositiveReward, Reward
 from canter.maths.returns import Transition
 from canter.nets.adam import Adam
-from canter.nets.pieces import mean_in_pieces
+from canter.nets.chunked import mean_in_pieces
 
 LARGEST_LOG_WEIGHT = math.log(1e6)
 

@@ -17,7 +17,7 @@ from canter.algos.value.dqn import (
     target_update_phase,
 )
 from canter.algos.value.qrdqn import QRDQN, QuantileOptions
-from canter.core.agent import About, Logged, Phase, Update
+from canter.core.algorithm import About, Logged, Phase, Update
 from canter.core.experience import Window
 from canter.core.options import Size
 from canter.core.schedule import Clock, ScheduledAmount, ScheduledShare, constant, linear

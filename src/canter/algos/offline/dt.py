@@ -18,16 +18,16 @@ from pydantic import Field, model_validator
 
 from canter.algos.common.networks import new_network
 from canter.algos.offline.bc import BC, BCState, OutputHead
-from canter.core.agent import About, Decision, Logged, Phase, Update
+from canter.core.algorithm import About, Decision, Logged, Phase, Update
 from canter.core.experience import Hindsight, Obs, ReturnRange
 from canter.core.options import Positive, Real, Share, Size
 from canter.core.schedule import Clock
 from canter.core.spec import UNMIXED, Spec
 from canter.maths.averages import TINY, masked_mean
 from canter.maths.branches import as_inputs
-from canter.nets.attention import CausalTransformer, sinusoidal_encoding
 from canter.nets.layers import Linear
 from canter.nets.network import Network
+from canter.nets.sequence.attention import CausalTransformer, sinusoidal_encoding
 
 RETURN_SPAN = 4.0  # of the scaled return-to-go: about that of a standardised observation
 

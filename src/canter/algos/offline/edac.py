@@ -16,7 +16,7 @@ from pydantic import Field
 from canter.algos.actor_critic.critics import Critics
 from canter.algos.common.train_state import TrainState
 from canter.algos.offline.offline_sac import OfflineSAC
-from canter.core.agent import About, Metrics
+from canter.core.algorithm import About, Metrics
 from canter.core.options import NonNegative, Size
 from canter.maths.losses import mean_cosines
 from canter.maths.returns import Transition

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from canter.algos.common.networks import new_network
 from canter.algos.common.offline import Offline
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Decision, Logged, Phase, Update
+from canter.core.algorithm import About, Decision, Logged, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Size
 from canter.core.schedule import Clock, ScheduledAmount, linear

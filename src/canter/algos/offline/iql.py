@@ -21,7 +21,7 @@ from canter.algos.actor_critic.critics import (
 from canter.algos.actor_critic.networks import Feedforward
 from canter.algos.common.train_state import TrainState
 from canter.algos.offline.weighted import WeightedCloning, advantage_weights
-from canter.core.agent import About, Logged, Phase, Update
+from canter.core.algorithm import About, Logged, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Positive, Real
 from canter.core.schedule import Clock, ScheduledAmount, linear

@@ -12,7 +12,7 @@ from canter.algos.actor_critic.sac import SAC, SACModel, SACOptions
 from canter.algos.common.asymmetric import AsymmetricOptions
 from canter.algos.common.offline import OfflineForm
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import Logged, Metrics, Phase, Update
+from canter.core.algorithm import Logged, Metrics, Phase, Update
 from canter.core.experience import Window
 from canter.core.schedule import Clock, ScheduledAmount, linear
 from canter.maths.losses import squared_td_loss

@@ -20,7 +20,7 @@ from pydantic import Field, model_validator
 from canter.algos.common.networks import new_network
 from canter.algos.common.offline import Offline
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Decision, Logged, Phase, Update
+from canter.core.algorithm import About, Decision, Logged, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative, Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, linear
@@ -29,7 +29,7 @@ from canter.maths.choices import best_sample
 from canter.maths.diffusion import Diffusion
 from canter.maths.returns import n_step
 from canter.nets.network import Network
-from canter.nets.unet import Judge, UNet
+from canter.nets.sequence.unet import Judge, UNet
 
 FIRST_ACTION_WEIGHT = 10.0  # in the loss, since it alone is taken
 

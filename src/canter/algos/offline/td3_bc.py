@@ -13,7 +13,7 @@ from canter.algos.actor_critic.td3 import TD3, TD3Options
 from canter.algos.common.asymmetric import AsymmetricOptions
 from canter.algos.common.offline import OfflineForm
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import About, Logged, Phase, Update
+from canter.core.algorithm import About, Logged, Phase, Update
 from canter.core.experience import Window
 from canter.core.options import NonNegative
 from canter.core.schedule import Clock, ScheduledAmount, constant, linear

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.algos.common.offline import Offline
 from canter.algos.common.train_state import TrainState
-from canter.core.agent import Decision, Metrics
+from canter.core.algorithm import Decision, Metrics
 from canter.core.experience import Obs
 from canter.core.schedule import Clock
 from canter.maths.averages import TINY

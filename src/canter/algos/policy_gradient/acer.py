@@ -25,7 +25,7 @@ from canter.algos.policy_gradient.batch import (
 from canter.algos.policy_gradient.from_replay import FromReplay
 from canter.algos.policy_gradient.model import ActorCriticModel, Memories
 from canter.algos.policy_gradient.ppo import ValueLossOptions
-from canter.core.agent import About, Fresh, Phase, Update
+from canter.core.algorithm import About, Fresh, Phase, Update
 from canter.core.experience import Obs, Step, Window
 from canter.core.options import Positive, Share
 from canter.core.schedule import Clock, ScheduledAmount, constant

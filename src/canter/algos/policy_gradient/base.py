@@ -18,18 +18,18 @@ from canter.algos.common.networks import MemoryOptions, NetworkOptions
 from canter.algos.policy_gradient.batch import Loss, RolloutBatch
 from canter.algos.policy_gradient.model import ActorCriticModel, Behaviour, Memories
 from canter.algos.policy_gradient.teams import SingleAgent
-from canter.core.agent import Algorithm, Decision, Metrics, Online, Update
+from canter.core.algorithm import Algorithm, Decision, Metrics, Online, Update
 from canter.core.experience import Obs, Step
 from canter.core.options import Positive, Real, Size
 from canter.core.schedule import Clock, ScheduledAmount, constant, linear
 from canter.core.spec import Spec
+from canter.jaxutil.sharding import split_over_devices, whole_on_each_device
 from canter.maths.averages import explained_variance, standardize
 from canter.maths.choices import minibatches
-from canter.maths.devices import split_over_devices, whole_on_each_device
 from canter.maths.returns import PerStep
 from canter.nets.adam import Adam, clip_by_global_norm
-from canter.nets.memory import Memory
 from canter.nets.network import Activation, Network, unroll_with_successors
+from canter.nets.sequence.memory import Memory
 
 # From the steps, their values and those of their successors, to advantages and value targets.
 AdvantageEstimator = Callable[[Step, PerStep, PerStep], tuple[PerStep, PerStep]]

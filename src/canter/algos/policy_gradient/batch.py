@@ -6,14 +6,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from canter.algos.policy_gradient.model import ActorCriticModel, Distribution, Memories
-from canter.core.agent import Metrics
+from canter.core.algorithm import Metrics
 from canter.core.experience import Obs
 from canter.core.schedule import Clock
 from canter.maths.averages import masked_means
 from canter.maths.losses import clipped_surrogate, log_probability_ratio, ratio_metrics
 from canter.maths.returns import PerStep
-from canter.nets.memory import Memory
 from canter.nets.network import Network
+from canter.nets.sequence.memory import Memory
 
 Loss = tuple[Float[Array, ""], Metrics]  # what to minimise, and what to log
 

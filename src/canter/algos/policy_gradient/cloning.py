@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from canter.algos.policy_gradient.batch import Loss, RolloutBatch
 from canter.algos.policy_gradient.model import ActorCriticModel, Memories
-from canter.core.agent import AllLogged, Phase, Update
+from canter.core.algorithm import AllLogged, Phase, Update
 from canter.core.arrays import expand_like
 from canter.core.experience import Step
 from canter.core.options import Count, Options, Size

@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from canter.algos.common.off_policy import as_sequences
 from canter.algos.policy_gradient.base import PolicyGradient
-from canter.core.agent import Phase, Replayed, Update
+from canter.core.algorithm import Phase, Replayed, Update
 from canter.core.experience import Window
 from canter.core.options import Count, Size
 from canter.core.schedule import Clock

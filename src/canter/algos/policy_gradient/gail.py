@@ -19,7 +19,7 @@ from canter.algos.policy_gradient.batch import Loss
 from canter.algos.policy_gradient.model import ActorCriticModel
 from canter.algos.policy_gradient.on_policy import OnPolicy
 from canter.algos.policy_gradient.ppo import PPO
-from canter.core.agent import About, Demonstrations, Phase, Replayed, Update
+from canter.core.algorithm import About, Demonstrations, Phase, Replayed, Update
 from canter.core.experience import Step, Window
 from canter.core.options import NonNegative, Size
 from canter.core.schedule import Clock

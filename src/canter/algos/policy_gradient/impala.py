@@ -22,7 +22,7 @@ from canter.algos.policy_gradient.batch import (
 from canter.algos.policy_gradient.from_replay import FromReplay
 from canter.algos.policy_gradient.model import ActorCriticModel
 from canter.algos.policy_gradient.ppo import ValueLossOptions
-from canter.core.agent import About, Update
+from canter.core.algorithm import About, Update
 from canter.core.experience import Step, Window
 from canter.core.options import Positive, Share
 from canter.core.schedule import Clock, ScheduledAmount, constant

@@ -10,8 +10,8 @@ from canter.maths.averages import Moments
 from canter.maths.branches import Branches, FlatMask, joint_sums, legal_by_branch
 from canter.maths.choices import Values
 from canter.maths.distributions import Categorical, Gaussian, Hybrid
-from canter.nets.memory import Memory
 from canter.nets.network import Network, Outputs
+from canter.nets.sequence.memory import Memory
 
 Distribution = Categorical | Gaussian | Hybrid
 

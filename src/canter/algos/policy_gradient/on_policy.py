@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from canter.algos.policy_gradient.base import PolicyGradient
 from canter.algos.policy_gradient.batch import RolloutBatch
-from canter.core.agent import Fresh, Phase, Recent, Update
+from canter.core.algorithm import Fresh, Phase, Recent, Update
 from canter.core.experience import Step
 from canter.core.options import Size
 from canter.core.schedule import Clock

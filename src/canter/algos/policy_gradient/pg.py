@@ -17,7 +17,7 @@ from canter.algos.policy_gradient.base import PolicyState
 from canter.algos.policy_gradient.batch import Loss, RolloutBatch, current_policy, total_loss
 from canter.algos.policy_gradient.model import ActorCriticModel
 from canter.algos.policy_gradient.on_policy import OnPolicy
-from canter.core.agent import About, Algorithm, Update
+from canter.core.algorithm import About, Algorithm, Update
 from canter.core.experience import Step
 from canter.core.options import Size
 from canter.core.schedule import Clock, ScheduledAmount, constant, linear

@@ -22,7 +22,7 @@ from canter.algos.policy_gradient.batch import (
 from canter.algos.policy_gradient.model import ActorCriticModel
 from canter.algos.policy_gradient.on_policy import OnPolicy
 from canter.algos.policy_gradient.ppo import ClipOptions, GAEOptions, compute_advantages
-from canter.core.agent import About, Fresh, Phase, Recent, Update
+from canter.core.algorithm import About, Fresh, Phase, Recent, Update
 from canter.core.experience import Step
 from canter.core.options import NonNegative, Size
 from canter.core.schedule import Clock

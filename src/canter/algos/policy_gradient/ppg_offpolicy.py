@@ -19,7 +19,7 @@ from canter.algos.policy_gradient.ppg import (
     policy_loss,
 )
 from canter.algos.policy_gradient.ppo import compute_advantages
-from canter.core.agent import About, Phase, Update
+from canter.core.algorithm import About, Phase, Update
 from canter.core.experience import Window
 from canter.core.options import Size
 from canter.core.schedule import Clock

@@ -23,7 +23,7 @@ from canter.algos.policy_gradient.cloning import BehaviourCloning, CloningOption
 from canter.algos.policy_gradient.model import Distribution
 from canter.algos.policy_gradient.on_policy import OnPolicy
 from canter.algos.policy_gradient.value_norm import ValueNormOptions, normalize_value_targets
-from canter.core.agent import About, Phase, Update
+from canter.core.algorithm import About, Phase, Update
 from canter.core.experience import Step
 from canter.core.options import NonNegative, Options, Positive, Real, Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, constant

@@ -25,7 +25,7 @@ from canter.algos.policy_gradient.ppo import (
     ValueLossOptions,
     compute_advantages,
 )
-from canter.core.agent import About, Update
+from canter.core.algorithm import About, Update
 from canter.core.experience import Window
 from canter.core.schedule import Clock
 from canter.core.spec import UNMIXED

@@ -6,7 +6,7 @@ from canter.algos.policy_gradient.batch import Loss, RolloutBatch, clipped_terms
 from canter.algos.policy_gradient.model import ActorCriticModel
 from canter.algos.policy_gradient.pg import PG
 from canter.algos.policy_gradient.ppo import ClipOptions
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.options import Size
 from canter.core.schedule import Clock, ScheduledAmount, constant, linear
 from canter.core.spec import UNMIXED

@@ -11,7 +11,7 @@ from jaxtyping import PRNGKeyArray
 from canter.algos.policy_gradient.batch import Loss, RolloutBatch
 from canter.algos.policy_gradient.model import ActorCriticModel
 from canter.algos.policy_gradient.ppo import PPO
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.experience import Step
 from canter.core.options import NonNegative
 from canter.core.schedule import Clock

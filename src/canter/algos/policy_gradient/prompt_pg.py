@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from gymnasium import spaces
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from canter.core.agent import About, Decision, Fresh, Online, Phase, Update
+from canter.core.algorithm import About, Decision, Fresh, Online, Phase, Update
 from canter.core.errors import EnvError
 from canter.core.experience import Obs, Step
 from canter.core.options import Size

@@ -26,7 +26,7 @@ from canter.algos.policy_gradient.batch import (
 from canter.algos.policy_gradient.model import ActorCriticModel
 from canter.algos.policy_gradient.on_policy import OnPolicy
 from canter.algos.policy_gradient.ppo import GAEOptions, compute_advantages
-from canter.core.agent import About, Update
+from canter.core.algorithm import About, Update
 from canter.core.experience import Step
 from canter.core.options import Positive, Real, Size
 from canter.core.schedule import Clock, ScheduledAmount, constant, linear

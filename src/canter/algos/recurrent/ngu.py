@@ -17,7 +17,7 @@ from canter.algos.common.networks import new_network
 from canter.algos.recurrent.novelty import EpisodicMemory, Novelty
 from canter.algos.recurrent.r2d2 import R2D2, TargetValues
 from canter.algos.value.dqn import QLosses, QModel, QState
-from canter.core.agent import About, Decision, Update
+from canter.core.algorithm import About, Decision, Update
 from canter.core.experience import Obs, Step, Window
 from canter.core.options import Share, Size
 from canter.core.schedule import Clock
@@ -27,7 +27,7 @@ from canter.maths.averages import masked_means
 from canter.maths.branches import to_joint
 from canter.maths.choices import Draws
 from canter.maths.returns import PerStep, Trajectory
-from canter.nets.memory import Memory
+from canter.nets.sequence.memory import Memory
 
 NOVELTY_STEPS = 5  # at the end of each sequence, from which the novelty networks learn
 

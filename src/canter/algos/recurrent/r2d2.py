@@ -26,7 +26,7 @@ from canter.algos.value.dqn import (
     q_learning_step,
     target_update_phase,
 )
-from canter.core.agent import About, Algorithm, Decision, Phase, Replayed, Update
+from canter.core.algorithm import About, Algorithm, Decision, Phase, Replayed, Update
 from canter.core.experience import Obs, Step, Window
 from canter.core.options import Count, NonNegative, Share, Size
 from canter.core.schedule import Clock, ScheduledShare, constant
@@ -43,8 +43,8 @@ from canter.maths.choices import (
 from canter.maths.losses import dueling_q, inverse_value_rescale, value_rescale
 from canter.maths.returns import PerStep, Trajectory
 from canter.nets.adam import Adam
-from canter.nets.memory import Memory
 from canter.nets.network import Network
+from canter.nets.sequence.memory import Memory
 
 PEAK_SHARE = 0.9  # the paper's η: the share of a sequence's priority that is its largest TD error
 

@@ -1,4 +1,4 @@
-"""R2D2 with the gated Transformer-XL of Parisotto et al. 2020: see `nets/transformer.py`.
+"""R2D2 with the gated Transformer-XL of Parisotto et al. 2020: see `nets/sequence/transformer.py`.
 
 Its memory is too large to store with every step. It reaches back only n_layers × attention_span
 steps, so a burn-in of that length rebuilds it exactly, with the present weights.
@@ -12,12 +12,12 @@ from pydantic import model_validator
 
 from canter.algos.recurrent.r2d2 import R2D2
 from canter.algos.value.dqn import QLearningOptions, QModel
-from canter.core.agent import About, Decision
+from canter.core.algorithm import About, Decision
 from canter.core.experience import Obs
 from canter.core.options import Count, Real, Size
 from canter.core.schedule import Clock
 from canter.core.spec import DISCRETE, Spec
-from canter.nets.transformer import GTrXL
+from canter.nets.sequence.transformer import GTrXL
 
 
 class R2D2GTrXL(R2D2):

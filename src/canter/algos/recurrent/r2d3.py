@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from canter.algos.recurrent.r2d2 import R2D2
-from canter.core.agent import About, Demonstrations, Replayed
+from canter.core.algorithm import About, Demonstrations, Replayed
 from canter.core.options import Share
 from canter.core.spec import DISCRETE
 

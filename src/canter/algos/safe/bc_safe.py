@@ -6,7 +6,7 @@ It is behaviour cloning of only those episodes whose cost is within the limit.
 from typing import ClassVar
 
 from canter.algos.offline.bc import BC
-from canter.core.agent import About, Logged, Phase
+from canter.core.algorithm import About, Logged, Phase
 from canter.core.spec import UNMIXED
 
 

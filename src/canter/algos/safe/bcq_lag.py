@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from canter.algos.actor_critic.critics import Critics, PerAction, cost_q
 from canter.algos.common.constraints import Constraint, OfflineLagrangian, OfflineLagrangianOptions
 from canter.algos.offline.bcq import BCQ
-from canter.core.agent import About, Phase, Update
+from canter.core.algorithm import About, Phase, Update
 from canter.core.experience import Obs
 from canter.core.options import Size
 from canter.core.spec import Spec

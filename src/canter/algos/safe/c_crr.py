@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from canter.algos.actor_critic.critics import cost_q
 from canter.algos.common.constraints import Constraint, OfflineLagrangian, OfflineLagrangianOptions
 from canter.algos.offline.crr import CRR
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.experience import Obs
 from canter.core.options import Positive
 

@@ -17,7 +17,7 @@ from canter.algos.common.constraints import Multiplier, MultiplierOptions, cost_
 from canter.algos.common.networks import new_network
 from canter.algos.common.train_state import TrainState
 from canter.algos.offline.weighted import WeightedCloning
-from canter.core.agent import About, Logged, Phase, Update
+from canter.core.algorithm import About, Logged, Phase, Update
 from canter.core.experience import Survey
 from canter.core.options import NonNegative, Positive, Share
 from canter.core.schedule import Clock, ScheduledAmount, constant, linear

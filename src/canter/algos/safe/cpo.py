@@ -14,7 +14,7 @@ from canter.algos.common.constraints import Constraint, CostLimitOptions, cost_t
 from canter.algos.policy_gradient.base import PolicyState
 from canter.algos.policy_gradient.batch import RolloutBatch
 from canter.algos.policy_gradient.trpo import TRPO, Surrogates, TrustRegion
-from canter.core.agent import About, Ended, Phase, Update
+from canter.core.algorithm import About, Ended, Phase, Update
 from canter.core.experience import Totals
 from canter.core.options import Size
 from canter.core.schedule import Clock

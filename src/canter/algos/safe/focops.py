@@ -23,7 +23,7 @@ from canter.algos.policy_gradient.batch import (
 from canter.algos.policy_gradient.model import ActorCriticModel
 from canter.algos.policy_gradient.on_policy import OnPolicy
 from canter.algos.policy_gradient.ppo import GAEOptions, ValueLossOptions, compute_advantages
-from canter.core.agent import About, Update
+from canter.core.algorithm import About, Update
 from canter.core.experience import Step
 from canter.core.options import Positive
 from canter.core.schedule import Clock, ScheduledAmount, constant

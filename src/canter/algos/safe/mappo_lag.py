@@ -11,7 +11,7 @@ from canter.algos.common.constraints import Constraint, Lagrangian, LagrangianOp
 from canter.algos.multi_agent.mappo import TeamPPOOptions
 from canter.algos.policy_gradient.ppo import PPO
 from canter.algos.policy_gradient.teams import Team
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.spec import ANY_ACTIONS
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from canter.algos.common.constraints import Constraint, PIDLagrangian, PIDOptions
 from canter.algos.policy_gradient.ppo import PPO
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.spec import ANY_ACTIONS
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from canter.algos.actor_critic.sac import SAC
 from canter.algos.common.constraints import Constraint, Lagrangian, LagrangianOptions
-from canter.core.agent import About
+from canter.core.algorithm import About
 
 
 class SACLag(LagrangianOptions, SAC):

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from canter.algos.actor_critic.sac import SAC
 from canter.algos.common.constraints import Constraint, PIDLagrangian, PIDOptions
-from canter.core.agent import About
+from canter.core.algorithm import About
 
 
 class SACPID(PIDOptions, SAC):

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from canter.algos.actor_critic.td3 import TD3
 from canter.algos.common.constraints import Constraint, PIDLagrangian, PIDOptions
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.schedule import ScheduledAmount, constant
 
 

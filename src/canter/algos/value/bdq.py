@@ -16,7 +16,7 @@ from pydantic import Field
 
 from canter.algos.common.networks import new_network
 from canter.algos.value.dqn import DQN, PerTransition, QLearningOptions
-from canter.core.agent import About, Decision
+from canter.core.algorithm import About, Decision
 from canter.core.experience import Obs
 from canter.core.options import Size
 from canter.core.schedule import Clock

@@ -13,7 +13,7 @@ import optax
 from jaxtyping import PRNGKeyArray
 
 from canter.algos.value.dqn import DQN, QLosses, QModel, QState
-from canter.core.agent import About, Demonstrations, Phase, Replayed, Update
+from canter.core.algorithm import About, Demonstrations, Phase, Replayed, Update
 from canter.core.experience import Window
 from canter.core.options import Count, NonNegative, Share, Size
 from canter.core.schedule import Clock, ScheduledShare, constant, linear

@@ -17,7 +17,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from canter.algos.common.joint import check_joint
 from canter.algos.common.networks import new_network
 from canter.algos.common.off_policy import OffPolicy
-from canter.core.agent import About, Algorithm, Decision, Metrics, Phase, Update
+from canter.core.algorithm import About, Algorithm, Decision, Metrics, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Positive, Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, ScheduledShare, linear

@@ -6,7 +6,7 @@ import jax
 from jaxtyping import PRNGKeyArray
 
 from canter.algos.value.dqn import DQN, QLosses, QModel
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.experience import Window
 from canter.core.options import NonNegative
 from canter.core.spec import DISCRETE, Spec

@@ -16,7 +16,7 @@ from canter.algos.common.networks import new_network
 from canter.algos.value.dqn import DQN, PerTransition, QLearningOptions
 from canter.algos.value.iqn import COSINES, ImplicitQuantileModel, Levels
 from canter.algos.value.qrdqn import QuantileOptions
-from canter.core.agent import About, Update
+from canter.core.algorithm import About, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative, Size
 from canter.core.schedule import Clock, ScheduledAmount, constant

@@ -15,7 +15,7 @@ from pydantic import model_validator
 from canter.algos.common.networks import new_network
 from canter.algos.value.dqn import DQN, PerTransition, QLearningOptions, QModel
 from canter.algos.value.qrdqn import QuantileOptions
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.experience import Obs
 from canter.core.options import Real, Size
 from canter.core.spec import DISCRETE, Spec

@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from canter.algos.value.dqn import QModel
 from canter.algos.value.sql import SQL
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.experience import Obs
 from canter.core.options import Share
 from canter.core.spec import DISCRETE

@@ -12,15 +12,15 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.algos.common.joint import check_joint
 from canter.algos.value.dqn import QModel
-from canter.core.agent import About, Decision, Fresh, Online, Phase, Update
+from canter.core.algorithm import About, Decision, Fresh, Online, Phase, Update
 from canter.core.experience import Obs, Step
 from canter.core.options import Positive, Share, Size
 from canter.core.schedule import Clock, ScheduledAmount, ScheduledShare, linear
 from canter.core.spec import DISCRETE, Spec
+from canter.jaxutil.sharding import split_over_devices, whole_on_each_device
 from canter.maths.averages import masked_mean
 from canter.maths.branches import from_joint, legal_joint, to_joint
 from canter.maths.choices import epsilon_greedy, gather, greedy, minibatches, new_draws
-from canter.maths.devices import split_over_devices, whole_on_each_device
 from canter.maths.returns import Trajectory
 from canter.nets.adam import Adam
 from canter.nets.network import Activation, Network

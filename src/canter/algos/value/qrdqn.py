@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.algos.common.networks import new_network
 from canter.algos.value.dqn import DQN, PerTransition, QLearningOptions, QModel
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.experience import Obs
 from canter.core.options import Options, Size
 from canter.core.spec import DISCRETE, Spec

@@ -12,7 +12,7 @@ from jaxtyping import PRNGKeyArray
 
 from canter.algos.value.c51 import C51
 from canter.algos.value.dqn import QLosses, QModel
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative, Share
 from canter.core.schedule import ScheduledShare, constant

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.algos.value.dqn import DQN, PerTransition, QLearningOptions, QLosses, QModel
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.experience import Obs, Window
 from canter.core.spec import DISCRETE
 from canter.core.units import NonNegativeReward, Normalized

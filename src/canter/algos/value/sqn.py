@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from canter.algos.common.networks import new_network
 from canter.algos.value.dqn import QLosses, QModel
 from canter.algos.value.sql import LOWEST_TEMPERATURE, SQL
-from canter.core.agent import About
+from canter.core.algorithm import About
 from canter.core.experience import Obs, Window
 from canter.core.options import NonNegative, Positive, Share, Size
 from canter.core.schedule import ScheduledShare, constant

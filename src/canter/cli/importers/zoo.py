@@ -14,7 +14,7 @@ from canter.core.errors import OptionError, suggestion
 from canter.core.options import NonNegative, Options
 from canter.core.units import KEY as NORMALIZED
 from canter.nets.network import Activation
-from canter.run.config import Settings
+from canter.runs.config import Settings
 
 # The options that mean the same in both libraries, with Stable-Baselines3's defaults.
 _ANY: dict[str, Any] = {"n_envs": 1, "gamma": 0.99}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from canter.core.errors import OptionError
-from canter.envs.prompts import PromptTask
+from canter.envs.text.prompts import PromptTask
 
 PROBLEMS, CANDIDATES = 400, 100
 

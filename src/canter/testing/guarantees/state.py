@@ -12,9 +12,9 @@ import pytest
 import safetensors.numpy
 
 import canter
-from canter.core.files import read_header, write_arrays
-from canter.run import counter
-from canter.run.metrics import Row
+from canter.jaxutil import counter
+from canter.runs.metrics import Row
+from canter.system.files import read_header, write_arrays
 from canter.testing.guarantees import guarantee
 from canter.testing.jax_tasks import Drift
 from canter.testing.logs import play
@@ -164,7 +164,7 @@ def a_nan_from_the_environment_stops_the_run_and_keeps_the_checkpoint(
     at = 51 if subject.needs("cost") else 50  # looking for the cost takes a step
     env = subject.as_needed(partial(Faulty, "reward", at, kind), late=False)
     data = {"data": play(partial(Task, kind))} if subject.needs("data") else {}
-    with pytest.raises(canter.CanterError, match=r"step 50 of each copy.*reward .* is NaN"):
+    with pytest.raises(canter.CanterError, match=r"step 50 of each env.*reward .* is NaN"):
         subject.train(env, out=folder, checkpoint_every=64, **data)
     arrays = checkpoint_of(folder)
     assert 64 < counter.read(arrays["steps"]) < 100  # all whole iterations before the NaN

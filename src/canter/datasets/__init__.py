@@ -1,0 +1,1 @@
+"""Logged episodes: reading, checking, merging and storing them."""

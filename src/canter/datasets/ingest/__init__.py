@@ -1,0 +1,1 @@
+"""The steps that turn a reader's raw arrays into checked transitions."""

@@ -1,0 +1,1 @@
+"""The engine collects experience and learns from it, on one of several backends."""

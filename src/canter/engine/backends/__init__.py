@@ -1,0 +1,1 @@
+"""Backends advance a run. They differ in where its experience comes from."""

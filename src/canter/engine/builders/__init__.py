@@ -1,0 +1,1 @@
+"""Builders turn options, an environment and a data set into a backend that can run."""

@@ -1,0 +1,1 @@
+"""Collectors fill rollouts from Python environments, here or on Ray."""

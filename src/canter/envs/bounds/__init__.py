@@ -1,0 +1,1 @@
+"""State-dependent bounds on continuous actions."""

@@ -1,0 +1,1 @@
+"""Gymnasium's environments, and those that EnvPool and the ALE provide."""

@@ -1,0 +1,1 @@
+"""`sweep` trains every combination of algorithms, seeds and options."""

@@ -1,0 +1,1 @@
+"""`tune` searches for hyperparameters with Optuna."""

@@ -1,0 +1,1 @@
+"""Networks for teams of agents."""

@@ -1,0 +1,1 @@
+"""Networks that read sequences: recurrent cells, transformers and a temporal U-Net."""

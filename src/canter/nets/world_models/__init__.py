@@ -1,0 +1,1 @@
+"""Networks that model an environment's dynamics and observations."""

@@ -1,0 +1,1 @@
+"""A trained policy: its pure function, its host interface and its export."""

@@ -1,0 +1,1 @@
+"""The replay buffer, with its priorities and its store of image frames."""

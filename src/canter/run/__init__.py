@@ -1,1 +1,0 @@
-"""The loop and all that surrounds it: evaluation, checkpoints, metrics and reports."""
