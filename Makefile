@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
-AT_THE_FLOORS := -m "not exhaustive" tests/runs/test_stored.py tests/datasets/test_formats.py \
+AT_THE_FLOORS := tests/runs/test_stored.py tests/datasets/test_formats.py \
 	tests/datasets/test_columns.py tests/evaluation/test_video.py tests/envs/test_outside.py \
 	tests/envs/test_envpool.py tests/cli/test_commands.py tests/policy/test_export.py \
 	tests/engine/test_ray.py::test_a_ray_that_was_imported_earlier_stays_on_loopback
@@ -14,10 +14,10 @@ demo: $(VENV)/installed
 	$(BIN)/canter eval runs/demo --episodes 100
 
 test: $(VENV)/installed
-	$(PYTEST) -m "not slow and not exhaustive" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 test-slow: $(VENV)/installed
-	$(PYTEST) -m "slow and not exhaustive" $(ARGS)
+	$(PYTEST) -m "slow" $(ARGS)
 
 # Trains, resumes, exports and reads data with the lowest versions that pyproject.toml allows.
 test-floors: $(VENV)-floors/installed

@@ -4,14 +4,18 @@ exclude_docs: |
   *.py
   __pycache__/
 theme:
-  name: readthedocs
-  highlightjs: false
+  name: material
+  font: false # so that the site asks no other host for anything
+  features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default, primary: teal}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: teal}
 extra_css: [style.css]
 validation:
   omitted_files: warn
   anchors: warn
   unrecognized_links: warn
-markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
+markdown_extensions: [pymdownx.highlight, pymdownx.superfences, {toc: {permalink: true, toc_depth: 3}}]
 plugins:
   - search
   - mkdocstrings:
@@ -38,8 +42,12 @@ nav:
       - units.md
       - algorithms.md
   - Learn:
-      - online.md
+      - value-learners.md
+      - policy-gradients.md
       - ppo.md
+      - actor-critics.md
+      - model-based.md
+      - imitation.md
       - teams.md
       - action-bounds.md
       - cost-limits.md

@@ -15,8 +15,6 @@ from gymnasium import spaces
 
 import canter
 
-AIM = 20_000_000  # PPO steps a second on an H100
-
 
 class Static(canter.JaxEnv):
     """Atari's shapes at nearly no cost, so that the network is what is timed."""
@@ -75,9 +73,8 @@ def main() -> None:
     for what, (unit, algo, env, options) in cases(trial).items():
         given = options | {"device": "auto" if trial else "gpu"}
         rates = [rate(unit, algo, env, **given, precision=kind) for kind in ("float32", "bfloat16")]
-        aim = number(AIM) + " (missed)" * (max(rates) < AIM) if "copies" in what else ""
-        rows.append([what, unit, *map(number, rates), aim])
-    text = table(["Workload", "A second", "float32", "bfloat16", "Aim on an H100"], rows)
+        rows.append([what, unit, *map(number, rates)])
+    text = table(["Workload", "A second", "float32", "bfloat16"], rows)
     text += f"\n\nMeasured on one {jax.devices()[0].device_kind}, with JAX {jax.__version__}."
     print(text)
     if not trial:

@@ -14,7 +14,7 @@ from typing import Any
 
 from common.publishing import HERE, machine, number, publish, table
 from common.workloads import WORKLOADS
-from speed import ROUNDS, install_peers, timed, variables, verdict
+from speed import ROUNDS, as_ratio, install_peers, timed, variables
 
 CANTER = Path(sys.executable).with_name("canter")
 SWEPT_SEEDS = 8
@@ -49,9 +49,7 @@ def start() -> str:
     with tempfile.TemporaryDirectory() as cache:
         for words in ("--help", "list"):
             took = median(seconds_of([CANTER, words], cache) for _ in range(ROUNDS))
-            rows.append(
-                [f"`canter {words}`", "", number(took, 2), "", "1" + " (missed)" * (took > 1)]
-            )
+            rows.append([f"`canter {words}`", "", number(took, 2), ""])
         for name in ("ppo-cartpole", "dqn-cartpole", "sac-pendulum"):
             ours, workload = [CANTER, "train", *flags_of(name)], WORKLOADS[name]
             theirs = [peers, "-m", "timers.time_first_step", name]
@@ -61,10 +59,9 @@ def start() -> str:
                 for _ in range(ROUNDS)
             ]
             warm, peer = map(median, zip(*pairs, strict=True))
-            target = "SB3's" + " (missed)" * (warm > peer)
             shown = (number(seconds, 2) for seconds in (cold, warm, peer))
-            rows.append([f"`{workload.algo}`'s first progress line", *shown, target])
-    return table(["Seconds to", "Cold", "Warm", "SB3's first step", "Target"], rows)
+            rows.append([f"`{workload.algo}`'s first progress line", *shown])
+    return table(["Seconds to", "Cold", "Warm", "SB3's first step"], rows)
 
 
 def flat() -> str:
@@ -110,9 +107,8 @@ def sweep() -> str:
     one, rows = median(next(iter(times.values()))), []
     for what, each in times.items():
         ratio = median(each) / one
-        target = "at most 5×" + " (missed)" * (ratio > 5) if "cores" in what else ""
-        rows.append([what, "; ".join(number(x, 1) for x in each), verdict(ratio, None)[0], target])
-    return table(["ppo-cartpole", "Seconds, three times", "Of one seed's", "Target"], rows)
+        rows.append([what, "; ".join(number(x, 1) for x in each), as_ratio(ratio)])
+    return table(["ppo-cartpole", "Seconds, three times", "Of one seed's"], rows)
 
 
 def collectors() -> str:

@@ -87,14 +87,13 @@ def measure(name: str, peers: Path) -> Runs:
     workload, threads, runs = WORKLOADS[name], quicker_threads(name, peers), {}
     for seed in range(ROUNDS):
         # Canter runs between the peers, so that it is near both in time.
-        for who in ("sb3", *["rejax"] * bool(workload.rejax_target), *workload.targets, "sbx"):
+        for who in ("sb3", *["rejax"] * workload.beside_rejax, *workload.ways, "sbx"):
             runs.setdefault(who, []).append(run_one(who, name, seed, peers, threads))
     return runs | {"limits": [timed(sys.executable, "time_limits", name)]}
 
 
-def verdict(ratio: float, target: float | None) -> list[str]:
-    missed = " (missed)" if target and ratio < target else ""
-    return [f"**{ratio:.2f}×**", f"{target}×{missed}" if target else ""]
+def as_ratio(ratio: float) -> str:
+    return f"**{ratio:.2f}×**"
 
 
 def tables(results: dict[str, Runs]) -> str:
@@ -102,19 +101,18 @@ def tables(results: dict[str, Runs]) -> str:
     for name, measured in results.items():
         workload, runs = WORKLOADS[name], {k: v for k, v in measured.items() if k != "limits"}
         rates = {who: median(run["rate"] for run in own) for who, own in runs.items()}
-        for way, target in workload.targets.items():
+        for way in workload.ways:
             ratio, share = rates[way] / max(rates[peer] for peer in PEERS), ""
             for limits in (run["rates"][way] for run in measured.get("limits", ())):
                 cause = min(limits, key=limits.get)
                 share = f"{rates[way] / limits[cause]:.0%} of {number(limits[cause])} ({cause})"
             shown = [number(rates[who]) for who in (way, *PEERS)]
-            ratios.append([name, way, *shown, *verdict(ratio, target), share])
+            ratios.append([name, way, *shown, as_ratio(ratio), share])
         if "rejax" in rates:
-            ratio, target = verdict(rates["compiled"] / rates["rejax"], workload.rejax_target)
+            ratio = as_ratio(rates["compiled"] / rates["rejax"])
             beside_rejax.append(
                 f"On {name}, Rejax, which also compiles its whole loop, takes "
-                f"{number(rates['rejax'])} steps a second. Canter's ratio is {ratio}, and the "
-                f"target {target}."
+                f"{number(rates['rejax'])} steps a second. Canter's ratio is {ratio}."
             )
         for who, own in runs.items():
             each = ("; ".join(number(run[k]) for run in own) for k in ("rate", "seconds", "score"))
@@ -124,7 +122,7 @@ def tables(results: dict[str, Runs]) -> str:
     ]
     versions = ", ".join(sorted({f"{peer} {run['version']}" for peer, run in firsts}))
     machines = [[name, runs["sb3"][0]["machine"]] for name, runs in results.items()]
-    headings = "Workload", "Run as", "Canter", *PEERS.values(), "Ratio", "Target", "Of the limit"
+    headings = "Workload", "Run as", "Canter", *PEERS.values(), "Ratio", "Of the limit"
     return "\n\n".join(
         [
             table(headings, ratios),

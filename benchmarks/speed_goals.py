@@ -14,7 +14,7 @@ from typing import Any
 
 from common.publishing import HERE, number, publish, table
 from common.workloads import GOALS, WORKLOADS
-from speed import PEERS, Runs, install_peers, label, quicker_threads, timed, verdict
+from speed import PEERS, Runs, as_ratio, install_peers, label, quicker_threads, timed
 
 RESULTS = HERE / "results" / "speed_goals.json"
 SEEDS = 5
@@ -25,7 +25,7 @@ def measure(name: str, peers: Path) -> Runs:
     threads, runs = quicker_threads(alike, peers), {}
     for seed in range(SEEDS):
         with tempfile.TemporaryDirectory() as kept:  # the cold run warms it
-            for who in ("sb3", *GOALS[name].targets, "sbx"):
+            for who in ("sb3", *GOALS[name].caches, "sbx"):
                 python, library = (peers, who) if who in PEERS else (sys.executable, "canter")
                 run = timed(python, "time_goal", library, name, seed, threads, kept=kept)
                 runs.setdefault(who, []).append(run)
@@ -40,11 +40,11 @@ def tables(results: dict[str, Runs]) -> str:
     ratios, details = [], []
     for name, runs in results.items():
         goal, middle = GOALS[name], {who: median(map(seconds, own)) for who, own in runs.items()}
-        for cache, target in goal.targets.items():
+        for cache in goal.caches:
             ratio = min(middle[peer] for peer in PEERS) / middle[cache]
             shown = [number(middle[who], 1) for who in (cache, *PEERS)]
             what = f"`{goal.algo}` to {number(goal.score)} on {goal.env}"
-            ratios.append([what, cache, *shown, *verdict(ratio, target)])
+            ratios.append([what, cache, *shown, as_ratio(ratio)])
         for who, own in runs.items():
             times = "; ".join(number(r["seconds"], 1) if r["reached"] else "never" for r in own)
             details.append(
@@ -53,9 +53,7 @@ def tables(results: dict[str, Runs]) -> str:
     machines = {runs["sb3"][0]["machine"] for runs in results.values()}
     return "\n\n".join(
         [
-            table(
-                ["Goal", "Cache", "Canter, s", "SB3, s", "SBX, s", "Sooner by", "Target"], ratios
-            ),
+            table(["Goal", "Cache", "Canter, s", "SB3, s", "SBX, s", "Sooner by"], ratios),
             f"Every run, for the seeds 0 to {SEEDS - 1}, on {' or '.join(sorted(machines))}:",
             table(["Environment", "Library", "Seconds", "Steps"], details),
         ]

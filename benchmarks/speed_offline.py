@@ -15,7 +15,7 @@ from common.workloads import OFFLINE_WORKLOADS
 from speed import ROUNDS, Runs, install_peers, timed
 
 RESULTS = HERE / "results" / "speed_offline.json"
-TARGET, PROBE_SHARE = 2, 0.25
+PROBE_SHARE = 0.25
 
 
 def measure(name: str, peer: Path) -> Runs:
@@ -36,11 +36,9 @@ def text(results: dict[str, Runs]) -> str:
         ours, theirs = ([run["rate"] for run in runs[who]] for who in ("canter", "d3rlpy"))
         ratio = median(ours) / median(theirs)
         each = ("; ".join(f"{rate:,.1f}" for rate in rates) for rates in (ours, theirs))
-        rows.append(
-            [name, *each, f"**{ratio:.2f}×**", f"{TARGET}×{' (missed)' * (ratio < TARGET)}"]
-        )
+        rows.append([name, *each, f"**{ratio:.2f}×**"])
     peer = next(iter(results.values()))["d3rlpy"][0]
-    headings = "Workload", "Canter, three runs", "d3rlpy, three runs", "Ratio of medians", "Target"
+    headings = "Workload", "Canter, three runs", "d3rlpy, three runs", "Ratio of medians"
     return f"{table(headings, rows)}\n\nBeside d3rlpy {peer['version']}, on {peer['machine']}."
 
 

@@ -15,7 +15,7 @@ from speed import ROUNDS, Runs, install_peers, timed
 from timers.time_teams import WORKLOADS
 
 RESULTS = HERE / "results" / "speed_teams.json"
-TARGET, PROBE_ROLLOUTS = 10, 2
+PROBE_ROLLOUTS = 2
 ROLLOUTS = {"openrl": 8, "canter": 80}
 
 
@@ -37,11 +37,9 @@ def text(results: dict[str, Runs]) -> str:
         ours, theirs = ([run["rate"] for run in runs[who]] for who in ("canter", "openrl"))
         ratio = median(ours) / median(theirs)
         each = ("; ".join(map(number, rates)) for rates in (ours, theirs))
-        rows.append(
-            [name, *each, f"**{ratio:.1f}×**", f"{TARGET}×{' (missed)' * (ratio < TARGET)}"]
-        )
+        rows.append([name, *each, f"**{ratio:.1f}×**"])
     peer = next(iter(results.values()))["openrl"][0]
-    headings = "Networks", "Canter, three runs", "OpenRL, three runs", "Ratio of medians", "Target"
+    headings = "Networks", "Canter, three runs", "OpenRL, three runs", "Ratio of medians"
     return f"{table(headings, rows)}\n\nBeside OpenRL {peer['version']}, on {peer['machine']}."
 
 

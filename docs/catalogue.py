@@ -8,7 +8,7 @@ from typing import Any
 
 from canter.algos.registry import FAMILIES, RECORDERS, REGISTRY
 from canter.cli import overview
-from canter.cli.listing import described, overview_text
+from canter.cli.listing import describe_options, overview_text
 from canter.core.algorithm import Algorithm
 
 PAGE = Path(__file__).with_name("algorithms.md")
@@ -33,7 +33,9 @@ def _entry(algorithm: type[Algorithm]) -> str:
         "Also called": ", ".join(f"`{alias}`" for alias in about.aliases),
         "File": f"`{module.__name__.removeprefix('canter.').replace('.', '/')}.py`",
     }
-    options = (f"`{name}={_default(o['default'])}`" for name, o in described(algorithm).items())
+    options = (
+        f"`{name}={_default(o['default'])}`" for name, o in describe_options(algorithm).items()
+    )
     listed = " ".join(f"**{title}:** {text}." for title, text in facts.items() if text)
     parts = f"### {about.name}", inspect.getdoc(module), listed, f"**Options:** {' '.join(options)}"
     return "\n\n".join(parts)
@@ -43,7 +45,7 @@ def _meanings() -> str:
     """A name's usual meaning comes first, and any other says where it holds."""
     users: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, algorithm in REGISTRY.items():
-        for option, entry in described(algorithm).items():
+        for option, entry in describe_options(algorithm).items():
             users[option][entry["description"].replace("|", "\\|")].append(name)
     rows = ["| Option | Meaning |", "| --- | --- |"]
     for option, meanings in sorted(users.items()):

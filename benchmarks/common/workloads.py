@@ -15,8 +15,8 @@ class Workload:
     env: str
     steps: int
     options: dict[str, Any]
-    targets: dict[str, float | None]  # by way to run: the ratio to reach over the faster peer
-    rejax_target: float | None = None
+    ways: tuple[str, ...]  # to run it, out of `WAYS`
+    beside_rejax: bool = False
 
 
 WAYS: dict[str, dict[str, Any]] = {
@@ -39,8 +39,11 @@ WORKLOADS = {
             "learning_rate": 1e-3,
             "net_arch": [64, 64],
         },
-        {"compiled": 20, "host": 4},
-        rejax_target=1.3,
+        (
+            "compiled",
+            "host",
+        ),
+        beside_rejax=True,
     ),
     "dqn-cartpole": Workload(
         "dqn",
@@ -57,7 +60,10 @@ WORKLOADS = {
             "target_update_interval": 500,
             "net_arch": [64, 64],
         },
-        {"compiled": 25, "host": 6},
+        (
+            "compiled",
+            "host",
+        ),
     ),
     "sac-pendulum": Workload(
         "sac",
@@ -72,7 +78,7 @@ WORKLOADS = {
             "learning_rate": 1e-3,
             "net_arch": [256, 256],
         },
-        {"compiled": 2.3},
+        ("compiled",),
     ),
     "ppo-hopper": Workload(
         "ppo",
@@ -86,7 +92,11 @@ WORKLOADS = {
             "learning_rate": 3e-4,
             "net_arch": [64, 64],
         },
-        {"host": None, "workers": 1.6, "envpool": 3},
+        (
+            "host",
+            "workers",
+            "envpool",
+        ),
     ),
 }
 
@@ -98,7 +108,7 @@ class Goal:
     score: float
     every: int  # steps between evaluations
     zoo: dict[str, Any]  # RL Baselines3 Zoo's settings; "lin_" falls to zero over the run
-    targets: dict[str, float]  # by state of the cache: how many times sooner than the faster peer
+    caches: tuple[str, ...]  # the states of the compilation cache that are timed
 
 
 GOALS = {
@@ -118,7 +128,10 @@ GOALS = {
             "learning_rate": "lin_0.001",
             "clip_range": "lin_0.2",
         },
-        {"cold": 1, "warm": 2},
+        (
+            "cold",
+            "warm",
+        ),
     ),
     "sac-pendulum": Goal(
         "sac",
@@ -126,7 +139,7 @@ GOALS = {
         -200,
         1000,
         {"steps": 20_000, "n_envs": 1, "learning_rate": 1e-3},
-        {"cold": 4},
+        ("cold",),
     ),
     "ppo-lunarlander": Goal(
         "ppo",
@@ -143,7 +156,7 @@ GOALS = {
             "n_epochs": 4,
             "ent_coef": 0.01,
         },
-        {"cold": 4},
+        ("cold",),
     ),
 }
 

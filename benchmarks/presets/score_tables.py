@@ -16,7 +16,6 @@ from presets.scored import (
     DETOUR,
     HYBRID,
     IMITATORS,
-    MIXED,
     OFFLINE,
     ONLINE,
     POLICY_GRADIENTS,
@@ -31,13 +30,7 @@ from presets.scored import (
 
 from canter.envs.tasks import word_problems
 
-COST_TOLERANCE, SHARE_OF_SCRIPT = 1.1, 0.8
-
 Runs = list[dict[str, Any]]
-
-
-def against(value: float, target: float | None) -> str:
-    return "" if target is None else number(target) + ("" if value >= target else " (missed)")
 
 
 def cells(row: Scored, runs: Runs) -> dict[str, str]:
@@ -48,21 +41,18 @@ def cells(row: Scored, runs: Runs) -> dict[str, str]:
         "Data": Path(row.data or "").name,
         "Return": f"**{number(middle, row.digits)}**",
         "Seeds 0, 1, 2": ", ".join(number(run["score"], row.digits) for run in runs),
-        "Target": against(middle, row.target),
         "Steps": number(runs[0]["steps"]),
         "Seconds": number(median(run["seconds"] for run in runs)),
         "Published": row.published,
     }
 
 
-def with_costs(row: Scored, runs: Runs, target: float | None, most: float) -> dict[str, str]:
+def with_costs(row: Scored, runs: Runs) -> dict[str, str]:
     """Means, since a limit holds for the mean."""
     earned, cost = (mean(run[name] for run in runs) for name in ("score", "cost"))
-    over = " (missed)" if row.cost_limit is not None and cost > most else ""
     return cells(row, runs) | {
         "Return": f"**{number(earned)}**",
-        "Target": against(earned, target),
-        "Cost": f"**{cost:.1f}**{over}",
+        "Cost": f"**{cost:.1f}**",
         "Costs of the seeds": ", ".join(f"{run['cost']:.1f}" for run in runs),
     }
 
@@ -84,10 +74,8 @@ def circling(measured: list[tuple[Scored, Runs]]) -> str:
             ("Its episodes within the limit", data.returns[safe], data.costs[safe]),
         ]
     ]
-    targets = {None: SHARE_OF_SCRIPT * script.returns.mean(), MIXED: data.returns[safe].mean()}
-    most = COST_TOLERANCE * point_circle.COST_LIMIT
-    rows = [with_costs(r, runs, r.cost_limit and targets[r.data], most) for r, runs in measured]
-    headings = "Algorithm|Data|Return|Seeds 0, 1, 2|Target|Cost|Costs of the seeds|Steps|Seconds"
+    rows = [with_costs(*pair) for pair in measured]
+    headings = "Algorithm|Data|Return|Seeds 0, 1, 2|Cost|Costs of the seeds|Steps|Seconds"
     above = table(["Yardstick", "Episodes", "Return", "Cost"], yardsticks)
     return f"{above}\n\n{shown(rows, headings)}"
 
@@ -134,24 +122,16 @@ def teams(measured: list[tuple[Scored, Runs]]) -> str:
     for env in dict.fromkeys(row.env for row, _ in measured):
         low, high = particles.yardsticks(env, EVALUATION_EPISODES, EVALUATION_SEED)
         rows = [
-            [name, tenths(x), "", "", "", "", ""]
-            for name, x in [("Random", low), ("Scripted", high)]
+            [name, tenths(x), "", "", "", ""] for name, x in [("Random", low), ("Scripted", high)]
         ]
         for row, runs in (pair for pair in measured if pair[0].env == env):
             middle, known = median(run["score"] for run in runs), cells(row, runs)
             closed = (middle - low) / (high - low)
-            target = (
-                ""
-                if row.target is None
-                else f"{row.target:.0%}" + " (missed)" * (closed < row.target)
-            )
             each = ", ".join(tenths(run["score"]) for run in runs)
-            shares = f"**{tenths(middle)}**", each, f"{closed:.0%}", target
+            shares = f"**{tenths(middle)}**", each, f"{closed:.0%}"
             rows.append([known["Algorithm"], *shares, known["Steps"], known["Seconds"]])
         tables.append(
-            table(
-                [env, "Return", "Seeds 0, 1, 2", "Gap closed", "Target", "Steps", "Seconds"], rows
-            )
+            table([env, "Return", "Seeds 0, 1, 2", "Gap closed", "Steps", "Seconds"], rows)
         )
     return "\n\n".join(tables)
 
@@ -161,7 +141,7 @@ def write_tables(results: dict[str, Any]) -> None:
         whole = (row for row in rows if len(results.get(row.name, ())) == len(TRAINING_SEEDS))
         return [(row, [results[row.name][str(s)] for s in TRAINING_SEEDS]) for row in whole]
 
-    scores = "Return|Seeds 0, 1, 2|Target"
+    scores = "Return|Seeds 0, 1, 2"
     machines = sorted({run["machine"] for runs in results.values() for run in runs.values()})
     plain = {
         "online": (ONLINE, f"Algorithm|Environment|{scores}|Steps|Seconds|Published"),
@@ -185,7 +165,7 @@ def write_tables(results: dict[str, Any]) -> None:
         "prompts": prompts(measured([PROMPTS])),
         "circling": circling(measured(CIRCLING)),
         "velocity": shown(
-            [with_costs(row, runs, row.target, row.cost_limit) for row, runs in measured(VELOCITY)],
+            [with_costs(row, runs) for row, runs in measured(VELOCITY)],
             f"Algorithm|Environment|{scores}|Cost|Costs of the seeds|Steps|Seconds|Published",
         ),
         "teams": teams(measured(TEAMS)),

@@ -118,6 +118,20 @@ HELD_OUT = {
     **_for_teams(
         "calls", "Staffing three call centres", call_centres.CallCentres, call_centres.script
     ),
+    "chillers-worn": Task(
+        "The chillers, with wear",
+        chillers.WornChillers,
+        chillers.sparing_script,
+        cost_limit=chillers.WEAR_LIMIT,
+        form="team",
+    ),
+    "calls-agency": Task(
+        "The call centres, with agency staff",
+        call_centres.AgencyCallCentres,
+        call_centres.sparing_script,
+        cost_limit=call_centres.AGENCY_LIMIT,
+        form="team",
+    ),
 }
 TASKS = TUNING | HELD_OUT
 
@@ -131,7 +145,7 @@ def play(
     """The mean return and cost of an episode. Without `act`, legal actions are drawn at random."""
     env, earned, spent = task.make(), 0.0, 0.0
     if task.form == "team":
-        return {"return": _play_team(env, act, episodes, seed), "cost": 0.0}
+        return _play_team(env, act, episodes, seed)
     env.action_space.seed(seed)
     for episode in range(episodes):
         (obs, info), over = env.reset(seed=seed + episode), False
@@ -143,9 +157,9 @@ def play(
     return {"return": float(earned / episodes), "cost": float(spent / episodes)}
 
 
-def _play_team(env: Any, act: Callable[[Any, dict], Any] | None, episodes: int, seed: int) -> float:
-    """The mean return of an agent."""
-    earned = 0.0
+def _play_team(env: Any, act: Callable[[Any, dict], Any] | None, episodes: int, seed: int) -> dict:
+    """Return the mean return and cost of an agent."""
+    earned = spent = 0.0
     env.action_space(env.possible_agents[0]).seed(seed)  # which they share
     for episode in range(episodes):
         obs, info = env.reset(seed=seed + episode)
@@ -153,4 +167,5 @@ def _play_team(env: Any, act: Callable[[Any, dict], Any] | None, episodes: int, 
             actions = act(obs, info) if act else {a: env.action_space(a).sample() for a in obs}
             obs, rewards, *_, info = env.step(actions)
             earned += sum(rewards.values()) / len(rewards)
-    return float(earned / episodes)
+            spent += sum(own.get("cost", 0) for own in info.values()) / len(info)
+    return {"return": float(earned / episodes), "cost": float(spent / episodes)}

@@ -73,7 +73,7 @@ def envpool_rate(name: str, copies: int) -> float:
 def main(name: str) -> None:
     workload = WORKLOADS[name]
     peak, alone = peak_flops(), gymnasium_rate(workload.env)
-    rates = {way: {"arithmetic": peak / flops_per_step(workload)} for way in workload.targets}
+    rates = {way: {"arithmetic": peak / flops_per_step(workload)} for way in workload.ways}
     for way in rates.keys() - {"compiled", "envpool"}:
         rates[way]["environment"] = alone * WAYS[way].get("workers", 1)
     if "envpool" in rates:

@@ -1,5 +1,6 @@
-"""The protocol for an algorithm of your own. See docs/extending.md."""
+"""The protocol and the building blocks for an algorithm of your own. See docs/extending.md."""
 
+from canter.algos.policy_gradient.batch import RolloutBatch
 from canter.core.algorithm import (
     About,
     Algorithm,
@@ -21,7 +22,12 @@ from canter.core.options import Count, NonNegative, Positive, Share, Size
 from canter.core.schedule import Clock, Schedule, ScheduledAmount
 from canter.core.spec import Spec
 from canter.core.team import TeamSpec
-from canter.maths.returns import Transition, n_step
+from canter.maths.averages import masked_mean
+from canter.maths.branches import to_joint
+from canter.maths.choices import gather, greedy
+from canter.maths.distributions import Categorical, Gaussian, TanhGaussian
+from canter.maths.losses import clipped_surrogate, huber, value_loss
+from canter.maths.returns import Transition, gae, n_step
 from canter.nets.adam import Adam
 from canter.nets.network import Network
 
@@ -31,12 +37,14 @@ __all__ = [
     "Algorithm",
     "AllLogged",
     "Bounds",
+    "Categorical",
     "Clock",
     "Count",
     "Decision",
     "Demonstrations",
     "Ended",
     "Fresh",
+    "Gaussian",
     "Hindsight",
     "Logged",
     "Network",
@@ -48,6 +56,7 @@ __all__ = [
     "Priorities",
     "Recent",
     "Replayed",
+    "RolloutBatch",
     "Schedule",
     "ScheduledAmount",
     "Share",
@@ -55,10 +64,19 @@ __all__ = [
     "Spec",
     "Step",
     "Survey",
+    "TanhGaussian",
     "TeamSpec",
     "Totals",
     "Transition",
     "Update",
     "Window",
+    "clipped_surrogate",
+    "gae",
+    "gather",
+    "greedy",
+    "huber",
+    "masked_mean",
     "n_step",
+    "to_joint",
+    "value_loss",
 ]

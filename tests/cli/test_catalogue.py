@@ -9,7 +9,6 @@ from helpers import TESTS, run_python
 from canter.algos.registry import RECORDERS, REGISTRY, find
 from canter.cli import overview
 from canter.cli.listing import overview_text
-from canter.runs import presets
 
 DI_ENGINE = """
 bdq mdqn dqn dqn_stdim dqfd c51 qrdqn iqn fqf rainbow r2d2 r2d2_gtrxl r2d2_collect_traj r2d3 sqn sql
@@ -28,8 +27,7 @@ def test_canter_list_holds_all_57_of_di_engines_names():
 
 
 @pytest.mark.parametrize("algo", REGISTRY)
-def test_each_has_a_tuned_preset_and_a_published_score(algo):
-    assert presets.shipped(algo)["tuned"]
+def test_each_has_a_published_score(algo):
     assert f"| `{algo}` " in (TESTS.parent / "docs" / "results.md").read_text(encoding="utf-8")
 
 

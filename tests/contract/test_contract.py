@@ -4,23 +4,18 @@ from functools import partial
 
 import gymnasium as gym
 import pytest
-from contract.cases import QUICK
 
 from canter.algos.registry import REGISTRY
+from canter.reports import one_run
+from canter.runs.folder import REPORT_MARK
 from canter.testing import contract
+from canter.testing.guarantees import Guarantee
 from canter.testing.guarantees.learning import QUICK_VALUES, check_values
-from canter.testing.subject import Subject
-from canter.testing.tasks import Endings
+from canter.testing.subject import Subject, same_arrays, weights
+from canter.testing.suite import ContractCheck
+from canter.testing.tasks import Endings, Measured
 
-# These try little but the loop, which all algorithms share.
-OF_THE_LOOP = (
-    "a_full_disk",
-    "a_host_run_resumes",
-    "a_nan_from_the_environment",
-    "a_seed_settles_a_host_run",
-    "counters_pass_32_bits",
-)
-WHOLE = "ppo", "dqn"  # `make test` gives them every check, and every kind of action
+WHOLE = "ppo", "dqn"  # in `make test`; `make test-slow` has the others
 
 PRECISE = {
     "coma": {"tau": 0.5},  # its target moves only once for each rollout
@@ -37,31 +32,68 @@ PRECISE = {
 }
 
 
-def tier(name, check):
-    title, subject = str(check), check.subject
-    if name == "dreamer" and title.startswith("the_defaults_learn"):
-        return pytest.mark.exhaustive, pytest.mark.optimised
-    if name not in QUICK:  # CI has time only for where algorithms differ most
-        legal = "masks_when_compiled" if subject.has("masks") else "bounds_when_compiled"
-        in_ci = title in ("values_across_each_kind_of_ending", "units_change_nothing", legal)
-        return pytest.mark.slow if in_ci else pytest.mark.exhaustive
-    if title.startswith("the_defaults_learn"):
-        return pytest.mark.slow
-    repeats = title.startswith(OF_THE_LOOP) or check.kind not in (
-        subject.usual_actions,
-        "continuous",
-    )
-    return pytest.mark.exhaustive if repeats and name not in WHOLE else ()
+# These also learn what the next observation is, or what it looks like, even at a termination.
+READ_EVERY_SUCCESSOR = (
+    "dqn_stdim",
+    "ppo_stdim",
+    "mbsac",
+    "stevesac",
+    "dreamer",
+    "ngu",
+    "td3_vae",
+    "crossq",
+)
+
+
+class Ending(Measured):
+    """Its episodes end one way at their third step, where it shows `last`."""
+
+    def __init__(self, actions, how, last):
+        super().__init__(actions)
+        self.how, self.last = how, last
+
+    def move(self, action):
+        ends = self.t == 3
+        return super().move(action)[0], ends and self.how == "terminated", ends
+
+    def show(self):
+        return super().show() + self.last * (self.t == 3)
+
+
+def the_last_observation_counts_only_at_a_time_limit(subject, kind, folder):
+    def learned(how, last):
+        return weights(subject.train(partial(Ending, kind, how, last)).policy)
+
+    assert not same_arrays(learned("truncated", 0), learned("truncated", 1))
+    if subject.algorithm.about.name not in READ_EVERY_SUCCESSOR:
+        assert same_arrays(learned("terminated", 0), learned("terminated", 1))
+
+
+def marks(name, check):
+    learns = str(check).startswith("the_defaults_learn")
+    if name == "dreamer" and learns:
+        return pytest.mark.slow, pytest.mark.optimised
+    is_quick = name in WHOLE and check.kind == check.subject.usual_actions
+    return () if is_quick else pytest.mark.slow
 
 
 def cases():
     for name in REGISTRY:
-        for check in contract(name, precise=PRECISE.get(name)):
-            yield pytest.param(check, id=f"{name}-{check}", marks=tier(name, check))
+        checks = contract(name, precise=PRECISE.get(name))
+        if (subject := checks[0].subject).has("value"):
+            exact = Guarantee(the_last_observation_counts_only_at_a_time_limit, (), ())
+            checks.append(ContractCheck(exact, subject, subject.usual_actions))
+        for check in checks:
+            yield pytest.param(check, id=f"{name}-{check}", marks=marks(name, check))
 
 
 @pytest.mark.parametrize("check", list(cases()))
-def test_the_contract(check):
+def test_the_contract(check, monkeypatch):
+    if (
+        not str(check).startswith("any_ordinary_spaces")
+        or check.kind != check.subject.usual_actions
+    ):
+        monkeypatch.setattr(one_run, "render", lambda *_: REPORT_MARK)  # one report is enough
     check()
 
 

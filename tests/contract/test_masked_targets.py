@@ -40,6 +40,7 @@ def loss_when_action_1_is_worth(worth, name, legal):
     return algo.loss(model, model, batch._replace(steps=steps), KEY).terms["loss/q"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_an_illegal_next_action_counts_for_nothing(name):
     masked = [float(loss_when_action_1_is_worth(worth, name, legal=False)) for worth in (-5, 5)]

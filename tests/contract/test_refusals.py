@@ -12,16 +12,16 @@ from logs import bandit
 
 import canter
 from canter.algos.registry import REGISTRY, find
-from canter.cli.listing import described
-from canter.engine.builders.base import Builder
+from canter.cli.listing import describe_options
 from canter.policy.actor import Actor
 from canter.testing.subject import Subject
 from canter.testing.tasks import Bounded, Everything, Masked, Task, numpy_rule
+from canter.training.startup import Prepared
 
 
 @pytest.fixture(autouse=True)
 def _nothing_compiles(monkeypatch):
-    monkeypatch.setattr(Builder, "fresh", lambda *_: pytest.fail("the run was not refused"))
+    monkeypatch.setattr(Prepared, "compile", lambda *_: pytest.fail("the run was not refused"))
 
 
 def any_data(algo):
@@ -122,12 +122,14 @@ def test_an_unbounded_action_names_its_dimension(algo, high):
 
 @every_algorithm()
 def test_every_option_is_explained(algo):
-    assert [name for name, entry in described(find(algo)).items() if not entry["description"]] == []
+    assert [
+        name for name, entry in describe_options(find(algo)).items() if not entry["description"]
+    ] == []
 
 
 @every_algorithm()
 def test_an_option_that_cannot_apply_is_refused_and_not_listed(algo):
-    about, listed = find(algo).about, described(find(algo))
+    about, listed = find(algo).about, describe_options(find(algo))
     if {"continuous", "hybrid"}.isdisjoint(about.actions):
         assert "bounds_map" not in listed
         with pytest.raises(canter.CanterError, match="no option 'bounds_map'"):

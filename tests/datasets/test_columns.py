@@ -110,7 +110,7 @@ def test_two_machines_logs_one_after_the_other_are_not_shuffled_together(load):
         assert moves(load("time,obs,action,reward", rows)) == forward(range(7), range(8, 15))
 
 
-@pytest.mark.filterwarnings("ignore:.*are no dates")
+@pytest.mark.filterwarnings("ignore:.*are not dates")
 @pytest.mark.parametrize(
     "times",
     [(18 + np.arange(12)) % 24, 12 - np.arange(12), np.random.default_rng(0).exponential(size=12)],

@@ -132,7 +132,7 @@ def test_the_snippets_run(page, tmp_path, monkeypatch):
         monkeypatch.setattr(canter, name, partial(cut_short, getattr(canter, name), cuts))
     names = {"canter": canter, "__name__": "__snippet__"} | (GIVEN.get(page.name, dict)() or {})
     for excuse, language, code in SNIPPET.findall(page.read_text("utf-8")):
-        if excuse:
+        if excuse or language == "text":
             continue
         if language == "python":
             exec(compile(code, page.name, "exec", dont_inherit=True), names)

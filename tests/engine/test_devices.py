@@ -62,7 +62,7 @@ def test_four_devices_match_one_and_a_checkpoint_moves_both_ways(tmp_path):
     "cases",
     [
         pytest.param("dqn,sac-host,td3_bc", marks=pytest.mark.slow),
-        pytest.param("mappo,r2d2", marks=pytest.mark.exhaustive),
+        pytest.param("mappo,r2d2", marks=pytest.mark.slow),
     ],
 )
 def test_other_families_and_backends_match_one_device(cases, tmp_path):

@@ -105,6 +105,7 @@ def test_bounds_need_continuous_actions():
         train_small("ppo", Task, bounds="pendulum-avoid")
 
 
+@pytest.mark.slow
 def test_a_rule_sees_raw_batches_in_the_observations_structure():
     seen = []
 

@@ -76,6 +76,7 @@ def test_an_asynchronous_vector_environment():
     env.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["obs", "method"])
 def test_masks_in_the_other_places(where, tmp_path):
     run = train_small("dqn", partial(Masked, where=where), out=tmp_path, eval_every=100)
@@ -83,6 +84,7 @@ def test_masks_in_the_other_places(where, tmp_path):
     assert run.policy.act(Masked(where=where).reset(seed=0)[0], mask=[0, 0, 1, 0]) == 1
 
 
+@pytest.mark.slow
 def test_images_stay_bytes_in_replay(tmp_path):
     train_small("dqn", Everything, out=tmp_path, steps=48)
     arrays = read_arrays(tmp_path / "checkpoint.safetensors", "checkpoint")
@@ -159,9 +161,7 @@ def test_an_instance_is_one_copy_and_is_not_evaluated():
 def test_a_bad_number_names_the_copy_the_step_and_the_field(field):
     copies = iter(range(8))
     env = lambda: Faulty(field, at=50 if next(copies) == 3 else -1)  # noqa: E731
-    with pytest.raises(
-        canter.CanterError, match=f"step 50 of each.*{field} from environment copy 3"
-    ):
+    with pytest.raises(canter.CanterError, match=f"step 50 of each.*{field} from environment 3"):
         train_small("dqn", env, n_envs=8, steps=1000)
 
 
@@ -192,7 +192,7 @@ SHARED = Task()
     [
         ("CartPole-v9", "Did you mean 'CartPole-v[01]'"),
         ("no_such_module:Env", "Cannot import 'no_such_module'"),
-        (42, "is no environment"),
+        (42, "is not an environment"),
         (lambda: SHARED, "the same environment twice"),
         (lambda: 1 / 0, "Making the environment raised ZeroDivisionError"),
         (changed(observation_space=spaces.Text(5)), "observation space is a .*Text"),

@@ -96,6 +96,7 @@ class Paying(Drift):
         return super().step(state, action, key)._replace(reward=1.0 * (action[0] > 0.1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["host", "compiled"])
 @pytest.mark.parametrize("holder", [float, lambda x: jnp.full(300, x)], ids=["number", "array"])
 def test_a_limit_that_is_lowered_holds_from_then_on(backend, holder):

@@ -41,6 +41,7 @@ def test_the_spaces(env_id):
     )
 
 
+@pytest.mark.slow
 @every_twin
 def test_one_step_from_anywhere(env_id):
     step, real = stepper(PORTS[env_id]()), gym.make(env_id).unwrapped

@@ -37,7 +37,7 @@ def test_workers_change_nothing_and_the_copies_differ(tmp_path):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ("raise", r"(?s)Worker \d: Environment copy \d raised.*Traceback.*fell over"),
+        ("raise", r"(?s)Worker \d: Environment \d raised.*Traceback.*fell over"),
         ("exit", r"Worker \d died with the exit code 7"),
         ("hang", r"Worker \d gave no answer in 1 s"),
     ],

@@ -55,6 +55,7 @@ def test_exploring_uses_the_schedule_at_the_saved_step_and_follows_the_seed():
     assert len({tuple(episode) for episode in explored.reshape(60, 10)}) > 40
 
 
+@pytest.mark.slow
 def test_masks_and_bounded_actions_are_kept_as_they_were():
     data = canter.record(train_small("dqn", Masked).policy, Masked, episodes=9, explore=True)
     assert 1 < data.arrays()["masks"].sum(1).mean() < 2

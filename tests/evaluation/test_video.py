@@ -64,7 +64,7 @@ def test_a_video_that_cannot_be_made_leaves_the_old_file(policy, tmp_path, env, 
 @pytest.mark.parametrize("name", ["film.gif", "film.mp4"])
 def test_only_a_film_of_canters_is_replaced_unasked(policy, tmp_path, name):
     (path := tmp_path / name).write_text("holiday")
-    with pytest.raises(canter.CanterError, match="is no video of Canter's"):
+    with pytest.raises(canter.CanterError, match="is not one of Canter's videos"):
         canter.evaluate(policy, SampledIndices, episodes=1, video=path)
     assert path.read_text() == "holiday"
     canter.evaluate(policy, SampledIndices, episodes=1, video=path, overwrite=True)

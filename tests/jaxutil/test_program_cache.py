@@ -42,6 +42,7 @@ def train(algo, env, **options):
     return Subject(REGISTRY[algo] if isinstance(algo, str) else algo).train(env, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "env", "options"),
     [
@@ -68,6 +69,7 @@ def test_a_second_run_traces_nothing_and_learns_as_a_first_would(algo, env, opti
     assert same_arrays(weights(reused.policy), weights(train(algo, env, **other).policy))
 
 
+@pytest.mark.slow
 def test_floats_that_the_first_state_or_the_replay_buffer_read_are_the_new_runs():
     def after_one_rollout(**options):
         return train("ppo", "Pendulum-v1", learning_rate=0, **options).policy
@@ -84,6 +86,7 @@ def test_floats_that_the_first_state_or_the_replay_buffer_read_are_the_new_runs(
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REGISTRY)
 def test_no_first_state_depends_on_what_its_key_leaves_out(name):
     subject = Subject(REGISTRY[name])
@@ -125,6 +128,7 @@ def returns_of(env, **options):
     return row["train/return"], row["eval/return"]
 
 
+@pytest.mark.slow
 def test_a_users_environment_that_has_changed_is_compiled_again(monkeypatch):
     assert returns_of(Paying) == (0, 0)
     with counting_traces() as traced:
@@ -134,6 +138,7 @@ def test_a_users_environment_that_has_changed_is_compiled_again(monkeypatch):
     assert returns_of(Paying) == (3, 3)
 
 
+@pytest.mark.slow
 def test_a_bounds_rule_that_has_changed_is_compiled_again(monkeypatch):
     def pinned(obs):
         return 0 * obs + limit, 0 * obs + limit
@@ -153,6 +158,7 @@ def test_a_users_algorithm_is_never_taken_from_the_cache():
         assert train(Noting, "CartPole-v1").metrics[-1]["noted"] == noted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", ["a method", "the code of a function"])
 def test_an_edit_of_canter_itself_drops_the_cache(edit, monkeypatch):
     before = weights(train("ppo", "CartPole-v1").policy)

@@ -171,7 +171,7 @@ def test_what_an_encoder_or_a_rule_may_use(name):
 def test_only_an_export_is_replaced_unasked(tmp_path):
     policy, path = canter.load(STORED / "dqn"), tmp_path / "policy.onnx"
     path.write_text("another model")
-    with pytest.raises(canter.CanterError, match="is no ONNX model of Canter's"):
+    with pytest.raises(canter.CanterError, match="is not one of Canter's ONNX models"):
         policy.export(path)
     assert path.read_text() == "another model"
     assert policy.export(path, overwrite=True).path == policy.export(path).path == path

@@ -38,6 +38,7 @@ def played(time, ending_chance, honest=True):
     return as_steps(*map(np.stack, zip(*rows, strict=True)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("priorities", [None, Priorities(1.0, constant(1.0))])
 @pytest.mark.parametrize(
     ("ending_chance", "honest", "fewest_held"), [(0.03, True, 240), (1, True, 120), (0, False, 60)]

@@ -136,6 +136,7 @@ def test_recent_rollouts_come_in_order_with_the_unwritten_as_padding():
     assert replay.recent(state, 3).reward[:, 0].tolist() == [2, 3, 4]
 
 
+@pytest.mark.slow
 def test_a_tree_of_a_million_stays_right_through_many_changes():
     size, generator = 1_000_000, np.random.default_rng(0)
     change, tree = jax.jit(SumTree.set), SumTree.empty(size)
@@ -156,6 +157,7 @@ def draws(index, mass):
     return SumTree.empty(2000).set(index, mass).draw(KEY, 20_000)[0]
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.integers(0, 1999), min_size=4, max_size=4, unique=True),
     st.lists(st.sampled_from([0, 1e-6, 1, 3, 1e6]), min_size=4, max_size=4).filter(any),

@@ -81,7 +81,7 @@ def test_a_run_that_is_being_written_and_one_that_is_damaged(tmp_path):
     file.write_text(file.read_text().replace("\n", "\r\n") + '{"step": 3')
     assert canter.report(tmp_path).summary[0]["returns"] == [4]
     file.write_text(file.read_text() + "\n")
-    with pytest.raises(canter.CanterError, match="line 3 is no JSON"):
+    with pytest.raises(canter.CanterError, match="line 3 is not JSON"):
         canter.report(tmp_path)
 
 

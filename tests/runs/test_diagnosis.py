@@ -94,6 +94,7 @@ def test_a_time_limit_does_not_end_the_real_discounted_return():
     assert (row["eval/return"], row["eval/discounted_return"]) == (6, pytest.approx(30))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "bounds"), [(Masked, None), (Bounded, numpy_rule)])
 def test_random_play_is_legal_and_follows_only_a_run_from_scratch(env, bounds):
     run = train_small("ppo", env, bounds=bounds, eval_every=999)
@@ -116,6 +117,7 @@ def test_a_run_that_goes_wrong_warns_and_says_so_in_its_report(tmp_path):
         assert said in report
 
 
+@pytest.mark.slow
 def test_a_run_that_learns_has_no_warning():
     run = canter.train("ppo", Follow, steps=6000, n_steps=32, progress=False)
     assert run.warnings == []

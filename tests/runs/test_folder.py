@@ -169,7 +169,7 @@ def test_a_rule_without_a_name_has_to_be_passed_again(tmp_path):
 
 def test_what_is_no_run_folder(tmp_path):
     for call in (canter.load, canter.resume):
-        with pytest.raises(canter.CanterError, match="is no run folder"):
+        with pytest.raises(canter.CanterError, match="is not a run folder"):
             call(tmp_path)
     with pytest.raises(canter.CanterError, match="There is no policy at"):
         canter.load(tmp_path / "absent")

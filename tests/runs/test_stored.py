@@ -2,7 +2,9 @@
 
 import json
 import shutil
+from collections import Counter
 
+import jax
 import numpy as np
 import pytest
 from helpers import TESTS
@@ -10,7 +12,9 @@ from helpers import TESTS
 import canter
 from canter.algos.registry import find
 from canter.cli.inputs import read_config
+from canter.engine.builders.online import OnlineBuilder
 from canter.runs.config import resolve
+from canter.runs.migration.format_1 import renamed
 from canter.system.files import read_arrays
 
 
@@ -43,7 +47,29 @@ def test_it_resumes_with_every_array_in_its_place(stored, tmp_path):
     stored_options = json.loads((stored / "config.json").read_text())
     for name in ("norm_obs", "norm_reward", "learning_rate", "net_arch", "batch_size"):
         assert run.config[name] == stored_options[name]
-    assert before.keys() <= read_arrays(folder / "checkpoint.safetensors", "checkpoint").keys()
+    after = read_arrays(folder / "checkpoint.safetensors", "checkpoint")
+    assert {renamed(run.config["algo"], name) for name in before} <= after.keys()
+
+
+@pytest.mark.slow
+@every("*/renamed/*/config.json", lambda path: path.parent)
+def test_a_checkpoint_whose_arrays_have_other_names_today_is_restored_whole(stored, tmp_path):
+    class Restored(Exception):
+        pass
+
+    def stop_before_compiling(self, state, rollout_state, is_resumed):
+        raise Restored(jax.tree.leaves((state, rollout_state)))
+
+    folder = shutil.copytree(stored, tmp_path / "run")
+    data = canter.load_dataset(stored.with_name("cartpole.data")) if stored.name == "gail" else None
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(OnlineBuilder, "build", stop_before_compiling)
+        with pytest.raises(Restored) as restored:
+            canter.resume(folder, data=data, progress=False)
+    found = Counter(np.asarray(x).tobytes() for x in restored.value.args[0])
+    before = read_arrays(stored / "checkpoint.safetensors", "checkpoint")
+    unchanged = (x for name, x in before.items() if not name.startswith(("normalizer", "replay")))
+    assert Counter(x.tobytes() for x in unchanged) <= found
 
 
 @every("*/policies/*.json")

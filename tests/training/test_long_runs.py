@@ -27,6 +27,7 @@ def test_an_outline_stays_small_and_keeps_the_best_and_the_last():
     assert (steps == sorted(steps), 12_345 in steps, steps[-1]) == (True, True, 99_999)
 
 
+@pytest.mark.slow
 def test_many_rows_are_read_only_when_they_are_asked_for(tmp_path, monkeypatch):
     passes, rows = [], metrics._rows
     monkeypatch.setattr(metrics, "LARGEST_HELD", 100)
@@ -38,6 +39,7 @@ def test_many_rows_are_read_only_when_they_are_asked_for(tmp_path, monkeypatch):
     assert [row["step"] for row in run.metrics] == [32, 64, 96, 128]
 
 
+@pytest.mark.slow
 def test_replay_is_restored_in_parts_and_whole(tmp_path, monkeypatch):
     train_small("dqn", Drift, out=tmp_path, steps=1000, buffer_size=2**21, learning_starts=999)
     before, restore, peaks = checkpoint_of(tmp_path), checkpoint.restore, []

@@ -1,5 +1,6 @@
 """Learning from images, and Atari."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -14,8 +15,9 @@ import canter
 from canter.algos import DQN
 from canter.algos.registry import REGISTRY, check_fit
 from canter.core.spec import Spec
-from canter.engine.learner import Learner
+from canter.engine.learner import learner_for
 from canter.engine.phases import with_planned_schedules
+from canter.jaxutil.hyperparameters import pack_hyperparameters
 from canter.policy.function import weights_like
 from canter.runs.config import resolve
 from canter.runs.presets import for_atari, shipped
@@ -56,7 +58,7 @@ def test_catch_from_pixels(algo):
     assert canter.evaluate(run.policy, Catch, episodes=50).returns.mean() == 1  # chance is −0.6
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_dreamer_catches_from_pixels():
     enough = lambda row, run: row.get("eval/return", 0) < 1  # noqa: E731
@@ -67,10 +69,10 @@ def test_dreamer_catches_from_pixels():
 
 def test_an_iteration_copies_nothing_of_replays_size():
     algo = with_planned_schedules(DQN(buffer_size=10_000_000, prioritized_replay=True), 1)
-    learner = Learner(algo, Spec(Catch.observation_space, Catch.action_space))
-    state = jax.eval_shape(learner.init, learner.weights_like, np.zeros(2, np.uint32))
-    absorb = jax.jit(learner.absorb, donate_argnums=1)
-    compiled = absorb.lower(learner.numbers, state, learner.rollout_like, None).compile()
+    learner = learner_for(algo, Spec(Catch.observation_space, Catch.action_space), None)
+    state = jax.eval_shape(partial(learner.init, algo), learner.weights_like, np.zeros(2, "u4"))
+    step, arguments = jax.jit(learner.online_step, donate_argnums=1), (learner.rollout_like, None)
+    compiled = step.lower(pack_hyperparameters(algo), state, *arguments).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < algo.buffer_size
 
 
@@ -100,7 +102,7 @@ def test_a_game_starts_from_the_presets_length():
     assert (preset, settings.steps) == ("atari", 10_000_000)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", WITH_ATARI_PRESET)
 def test_it_learns_from_pong_with_the_networks_of_its_preset(algo):
     short = {"max_episode_steps": 12}

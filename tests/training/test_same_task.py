@@ -125,6 +125,7 @@ class MisnamedInfo(Task):
         return {"legal_actions": [0]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "named"),
     [
@@ -154,7 +155,7 @@ def test_a_first_cost_of_integer_zero_does_not_round_the_others(mode):
 
     makers = [partial(Costing, cost) for cost in (0, 0.5)]
     with EnvFactory(gym.vector.SyncVectorEnv(makers, autoreset_mode=mode)) as source:
-        (pool := source.pool(2)).reset(0)
+        (pool := source.vec_env(2)).reset(0)
         assert [pool.step(np.zeros(2, int)).cost.tolist() for _ in range(5)] == [[0, 0.5]] * 5
 
 
@@ -183,6 +184,7 @@ def test_fingerprints_tell_apart_what_differs_and_ignore_what_use_changes():
     assert [fingerprint(used), fingerprint(making(1))] == [*map(fingerprint, (alike[6], alike[0]))]
 
 
+@pytest.mark.slow
 def test_a_report_keeps_two_lambdas_and_two_data_sets_apart(tmp_path):
     for seed, scale in enumerate([1, 1, 2]):
         env, data = lambda scale=scale: Scaled(scale), bandit(np.zeros(9), np.full(9, scale))

@@ -129,4 +129,4 @@ def test_a_process_that_an_environment_starts_can_be_terminated(start):
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
     with EnvFactory(Starting) as source, deferred_signals():
         for workers in (0, 1):
-            assert source.pool(1, workers).reset(0).rows == 1
+            assert source.vec_env(1, workers).reset(0).rows == 1

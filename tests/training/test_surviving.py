@@ -161,7 +161,7 @@ def test_another_runs_checkpoint_is_refused(source, cause, tmp_path):
     [
         (" " * 20_000_001, "more than 20,000,000 bytes"),
         ("[" * 40 + "]" * 40, "nested more than 32"),
-        ('{"format": "1"}', "its format is '1', and no whole number"),
+        ('{"format": "1"}', "its format is '1', not a whole number"),
     ],
     ids=["large", "deep", "unnumbered"],
 )

@@ -113,10 +113,7 @@ def test_a_state_that_is_not_finite_stops_the_run():
     [
         ("mappo", True),
         ("qmix", False),
-        *(
-            pytest.param(a, True, marks=pytest.mark.exhaustive)
-            for a in ("mat", "coma", "collaq", "atoc")
-        ),
+        *(pytest.param(a, True, marks=pytest.mark.slow) for a in ("mat", "coma", "collaq", "atoc")),
     ],
 )
 def test_agents_with_different_spaces_and_masks_act_legally(algo, shared, tmp_path):
@@ -145,7 +142,7 @@ def test_boxes_of_different_sizes_with_a_rule_for_one_agent(algo, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("algo", "rate"), [("mappo", 3e-3), pytest.param("mat", 1e-3, marks=pytest.mark.exhaustive)]
+    ("algo", "rate"), [("mappo", 3e-3), pytest.param("mat", 1e-3, marks=pytest.mark.slow)]
 )
 def test_a_team_of_a_discrete_and_a_continuous_agent_learns(algo, rate):
     make = partial(Crew, (Follow, partial(Follow, "continuous")))

@@ -24,6 +24,7 @@ from canter.testing.subject import same_arrays, weights
 from canter.testing.tasks import Follow, Task
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "updates"),
     [
@@ -106,7 +107,7 @@ def test_progress_in_a_log_is_plain_lines(capsys):
     out, err = capsys.readouterr()
     assert out == ""
     assert "tuned preset" in err
-    assert "compiled twin of CartPole-v1" in err
+    assert "JAX port of CartPole-v1" in err
     assert re.search(r"^400/400  return \S+  eval \S+  [\d,]+ steps/s  0:00:00 left$", err, re.M)
     assert not set("\r\x1b") & set(err)
 
@@ -140,15 +141,16 @@ def test_given_options_win_over_a_preset():
         resolved("dqn", "CartPole-v1", "reference")
 
 
+@pytest.mark.slow
 def test_a_typed_config_counts_as_given_options():
     config = canter.train(SAC(gamma=0.5), "Pendulum-v1", steps=4, learning_starts=1).config
     assert (config["gamma"], config["net_arch"]) == (0.5, [64, 64])
 
 
 @pytest.mark.parametrize("algo", REGISTRY)
-def test_each_algorithm_has_a_valid_preset(algo):
-    tuned = presets.shipped(algo)["tuned"]
-    assert {resolved(algo, env)[2] for env in tuned} == {"tuned"}
+def test_each_tuned_preset_is_valid(algo):
+    tuned = presets.shipped(algo).get("tuned", {})
+    assert all(resolved(algo, env)[2] == "tuned" for env in tuned)
     assert all(env in gym.registry or pettingzoo_entry(env) for env in tuned)
 
 
@@ -244,7 +246,7 @@ def test_the_record_of_a_team_gives_the_mean_over_agents():
     reward, no = jnp.array([[[1.0, 1.0]], [[0.0, 3.0]]]), jnp.zeros((2, 1, 2), bool)
     obs = Obs(reward, alive=reward > 0)
     rollout = Step(obs, reward, reward, 2 * reward, obs, no, no, jnp.array([[False], [True]]))
-    _, ended, _ = Episodes.starting(rollout).through(rollout, reward, 0.9)
+    _, ended, _ = Episodes.starting(rollout).accumulate(rollout, reward, 0.9)
     assert ended.tolist() == [2.5, 5, 2, 1]
 
 

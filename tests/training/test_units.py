@@ -78,7 +78,7 @@ def test_a_box_of_any_shape_and_type_is_scaled(env, said, capsys):
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype", "images", "own_encoder", "is_image", "is_standardized"),
+    ("shape", "dtype", "images", "custom_encoder", "is_image", "is_standardized"),
     [
         ((4, 84, 84), np.uint8, "auto", False, True, False),
         ((60, 80, 1), np.float32, "auto", False, True, True),

@@ -39,7 +39,7 @@ def test_saving_replaces_only_the_same_kind_unless_told_to(kind, tmp_path):
     other.save(tmp_path / "other")
     for path in (text, tmp_path / "other"):
         before = path.read_bytes()
-        with pytest.raises(canter.CanterError, match=f"is no {kind} of Canter's"):
+        with pytest.raises(canter.CanterError, match=f"is not one of Canter's {kind}s"):
             own.save(path)
         assert path.read_bytes() == before
         own.save(path, overwrite=True)

@@ -12,7 +12,7 @@ from canter.algos.registry import find
 from canter.core.spec import Spec
 from canter.engine.phases import with_planned_schedules
 from canter.policy.function import weights_like
-from canter.training import warm_start as transfer
+from canter.training import warm_start
 
 LINE = spaces.Box(-1, 1, (2,))
 CHOICE, PAIR = spaces.Discrete(3), spaces.MultiDiscrete([2, 3])
@@ -21,13 +21,15 @@ CHOICE, PAIR = spaces.Discrete(3), spaces.MultiDiscrete([2, 3])
 def carried(source, name, actions, bounds=None, **options):
     spec, earlier = Spec(LINE, actions), find(source)(gamma=0.9)
     start = SimpleNamespace(
-        _actor=SimpleNamespace(algo=earlier, spec=spec),
-        _origin=SimpleNamespace(algo=source, bounds=bounds),
-        _weights=jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), weights_like(earlier, spec)),
+        algo=earlier,
+        spec=spec,
+        metadata=SimpleNamespace(algo=source, bounds=bounds),
+        weights=jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), weights_like(earlier, spec)),
     )
-    algo = find(name)(**transfer.inherited(find(name), start) | options)
-    learner = SimpleNamespace(algo=algo, spec=spec, weights_like=weights_like(algo, spec))
-    return set(transfer.parts_of(transfer.carried_over(start, learner)))
+    algo = find(name)(**warm_start.inherited(find(name), start) | options)
+    learner = SimpleNamespace(weights_like=weights_like(algo, spec))
+    engine = SimpleNamespace(algo=algo, spec=spec, learner=learner)
+    return set(warm_start.parts_of(warm_start.carried_over(start, engine)))
 
 
 @pytest.mark.parametrize(

@@ -54,3 +54,21 @@ def script(obs, info, continuous=False):
     """Staff for the queue and for the calls that are expected."""
     wanted = {agent: min(own.sum() / CALLS_EACH, MOST_STAFF) for agent, own in obs.items()}
     return {a: np.float32([x]) if continuous else round(x / TEAM) for a, x in wanted.items()}
+
+
+PERMANENT_STAFF, AGENCY_LIMIT = 20, 100.0  # people; hours of agency staff at each centre
+
+
+class AgencyCallCentres(CallCentres):
+    """Staff beyond the permanent ones come from an agency, and their hours are the cost."""
+
+    def step(self, actions):
+        *outcome, _ = super().step(actions)
+        hired = {agent: max(TEAM * teams - PERMANENT_STAFF, 0) for agent, teams in actions.items()}
+        return *outcome, {agent: {"cost": float(hours)} for agent, hours in hired.items()}
+
+
+def sparing_script(obs, info):
+    """Hire one team from the agency at most, and only for a long queue."""
+    most = {agent: PERMANENT_STAFF // TEAM + (own.sum() > 340) for agent, own in obs.items()}
+    return {agent: min(teams, most[agent]) for agent, teams in script(obs, info).items()}

@@ -49,10 +49,30 @@ class Chillers(ParallelEnv):
 
 def script(obs, info, continuous=False):
     """Load the most efficient chiller first."""
-    left, actions = obs["large"][0], {}
+    left, actions = next(iter(obs.values()))[0], {}
     for agent, (_, size) in obs.items():
         share = np.clip(left / size, 0, 1)
         level = round(share * (LEVELS - 1))
         actions[agent] = np.float32([share]) if continuous else level
         left -= size * (share if continuous else level / (LEVELS - 1))
     return actions
+
+
+WEAR_LIMIT = 12.0  # hours at full power, of the large chiller in a day
+
+
+class WornChillers(Chillers):
+    """The large chiller is the most efficient, but its hours at power are the team's cost."""
+
+    def step(self, actions):
+        *outcome, _ = super().step(actions)
+        return *outcome, self._for_all({"cost": actions["large"] / (LEVELS - 1)})
+
+
+def sparing_script(obs, info):
+    """Never run the large chiller above half of its power."""
+    load, size = obs["large"]
+    level = min(round(load / size * (LEVELS - 1)), (LEVELS - 1) // 2)
+    left = load - size * level / (LEVELS - 1)
+    others = {agent: np.array([left, own[1]]) for agent, own in obs.items() if agent != "large"}
+    return {"large": level} | script(others, info)

@@ -50,7 +50,7 @@ def find(name: str) -> type[Algorithm]:
 
 
 def fitting(kind: ActionKind, needs: Iterable[str]) -> list[str]:
-    """The algorithms that take such actions, and need just these things."""
+    """Return the algorithms that take such actions, and need just these things."""
     abouts = (algorithm.about for algorithm in REGISTRY.values())
     return sorted(a.name for a in abouts if kind in a.actions and set(a.needs) == set(needs))
 

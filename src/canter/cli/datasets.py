@@ -18,7 +18,7 @@ from canter.datasets.summary import summarize
 
 
 def reading_keywords(flags: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of `load_dataset`, from the flags of the same names."""
+    """Return the keywords of `load_dataset`, from the flags of the same names."""
     given = {name: value for name, value in flags.items() if value}
     if "columns" in given:
         pairs = split_pairs(given["columns"], "--column").items()
@@ -60,7 +60,7 @@ def record(
 
 
 def _check_destination(out: Path | None, format: str, overwrite: bool) -> None:
-    """Before the work, so that none of it is lost."""
+    """Refuse the destination before the work, so that none of it is lost."""
     if format not in ("canter", "minari"):
         raise OptionError(f"--format is canter or minari, not {format!r}.")
     if out is not None and format == "minari":

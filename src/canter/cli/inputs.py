@@ -35,7 +35,7 @@ def read_pairs(pairs: Iterable[str] | None, flag: str) -> dict[str, Any]:
 
 
 def split_values(text: str) -> list[str]:
-    """At the commas outside brackets, so that a value may be a list."""
+    """Split at the commas outside brackets, so that a value may be a list."""
     parts, depth = [""], 0
     for letter in text:
         depth += (letter in "[({") - (letter in "])}")
@@ -47,7 +47,7 @@ def split_values(text: str) -> list[str]:
 
 
 def read_literal(text: str) -> Any:
-    """As JSON or as a Python literal, and as text if it is neither."""
+    """Read it as JSON or as a Python literal, and as text if it is neither."""
     for read in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             return read(text)
@@ -69,7 +69,7 @@ def _once(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
 
 
 class _Yaml(yaml.SafeLoader):
-    """Reads 1e-3 as a number, and refuses a repeated key."""
+    """It reads 1e-3 as a number, and refuses a repeated key."""
 
     def __init__(self, text: str):
         super().__init__(text)
@@ -105,7 +105,7 @@ _READERS = {
 
 
 def read_config(path: Path, prepare: Callable[[str], str] = str) -> dict[str, Any]:
-    """The keywords in a TOML, YAML or JSON file. A run's own config.json is such a file."""
+    """Return the keywords in a TOML, YAML or JSON file. A run's own config.json is such a file."""
     given = read_file(path, prepare)
     try:
         keywords = as_keywords(given)

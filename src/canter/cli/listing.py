@@ -41,7 +41,7 @@ def _recorder(name: str) -> dict[str, Any]:
 
 
 def overview_text() -> str:
-    """What overview.json must hold, with an entry to a line."""
+    """Return what overview.json must hold, with an entry to a line."""
     entries = [_entry(algorithm) for algorithm in REGISTRY.values()]
     entries.sort(key=lambda entry: (FAMILIES.index(entry["family"]), entry["name"]))
     names = {
@@ -57,7 +57,7 @@ def overview_text() -> str:
 
 def options(name: str, as_json: bool) -> None:
     algorithm = algorithm_class(name)
-    entry, own, of_run = _entry(algorithm), described(algorithm), described(Settings)
+    entry, own, of_run = _entry(algorithm), describe_options(algorithm), describe_options(Settings)
     shipped = presets.shipped(entry["name"]) if algorithm in REGISTRY.values() else {}
     if as_json:
         print(json.dumps([entry | {"options": own | of_run, "presets": shipped}]))
@@ -75,7 +75,7 @@ def options(name: str, as_json: bool) -> None:
     )
 
 
-def described(options: type[Options]) -> dict[str, dict[str, Any]]:
+def describe_options(options: type[Options]) -> dict[str, dict[str, Any]]:
     """Each option's default and meaning. A class that only changes a default keeps the meaning."""
     declared = [getattr(owner, "model_fields", {}) for owner in options.__mro__]
 

@@ -14,7 +14,7 @@ from canter.cli.inputs import as_keywords, read_literal, split_pairs, split_valu
 from canter.cli.training import INTERRUPTED
 from canter.core.credentials import redacted
 from canter.core.errors import OptionError
-from canter.experiments.grid import ENV_KEYWORD, digest, shown
+from canter.experiments.grid import ENV_KEYWORD, as_text, digest
 from canter.experiments.job import PLACEMENT
 from canter.system.imports import import_attribute
 
@@ -45,7 +45,7 @@ def tune(given: dict[str, Any], search: list[str] | None, as_json: bool) -> int:
     if as_json:
         print(json.dumps(redacted(asdict(result)), default=str))
     elif (best := result.best) is not None:
-        options = " ".join(f"{name}={shown(value)}" for name, value in best.options.items())
+        options = " ".join(f"{name}={as_text(value)}" for name, value in best.options.items())
         command = shlex.join(
             ["canter", "train", given["algo"], "--config", str(Path(out, result.config_path.name))]
         )

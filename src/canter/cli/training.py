@@ -29,7 +29,10 @@ _OF_READING = "columns", "action_space", "endings", "action_scale", "download"
 
 
 class _Keywords(Options):
-    """The keywords that are no options. From a file, any of them can have the wrong type."""
+    """This holds the keywords that are not options.
+
+    From a file, any of them can have the wrong type.
+    """
 
     algo: str | None = None
     env: str | None = None
@@ -49,7 +52,10 @@ class _Keywords(Options):
 
 
 def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
-    """From a command's parameters. A flag wins over --set, and --set over the config file."""
+    """Make `train`'s keywords from a command's parameters.
+
+    A flag wins over --set, and --set over the config file.
+    """
     flags = {name: value for name, value in parameters.items() if name not in _NO_KEYWORDS}
     reading = {name: flags.pop(name) for name in _OF_READING if name in flags}
     config, sets, env_args = (flags.pop(name, None) for name in ("config", "sets", "env_arg"))

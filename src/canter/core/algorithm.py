@@ -24,7 +24,7 @@ UsersEncoder = Annotated[Callable[..., Any], PlainSerializer(name_of, when_used=
 
 @dataclass(frozen=True)
 class About:
-    """An algorithm's entry in `canter list`."""
+    """This is an algorithm's entry in `canter list`."""
 
     name: str
     family: str
@@ -55,24 +55,24 @@ class Update(NamedTuple):
 
 @dataclass(frozen=True)
 class Fresh:
-    """Asks for the newest rollout: a `Step` with the leading axes `(horizon, n_envs)`."""
+    """It asks for the newest rollout: a `Step` with the leading axes `(horizon, n_envs)`."""
 
 
 @dataclass(frozen=True)
 class Recent:
-    """Asks for the newest `rollouts` as one `Step`, oldest first. Missing ones are padding."""
+    """It asks for the newest `rollouts` as one `Step`, oldest first. Missing ones are padding."""
 
     rollouts: int
 
 
 @dataclass(frozen=True)
 class Ended:
-    """Asks for the `Totals` of the episodes that ended in the newest rollout."""
+    """It asks for the `Totals` of the episodes that ended in the newest rollout."""
 
 
 @dataclass(frozen=True)
 class Logged:
-    """Asks for a `Window` of `batch_size` sequences from the data set."""
+    """It asks for a `Window` of `batch_size` sequences from the data set."""
 
     batch_size: int
     length: int = 1
@@ -83,7 +83,7 @@ class Logged:
 
 @dataclass(frozen=True)
 class AllLogged:
-    """Asks for the whole data set in order: a `Step` with the leading axes `(steps, 1)`.
+    """It asks for the whole data set in order: a `Step` with the leading axes `(steps, 1)`.
 
     A team's has one reward and one ending for all its agents, and no global state.
     """
@@ -110,7 +110,7 @@ class Demonstrations:
 
 @dataclass(frozen=True)
 class Replayed:
-    """Asks for a `Window` of `batch_size` sequences, from the newest `capacity` steps.
+    """It asks for a `Window` of `batch_size` sequences, from the newest `capacity` steps.
 
     The phases of an algorithm share one store, and one set of priorities.
     """
@@ -126,7 +126,7 @@ class Replayed:
 
 @dataclass(frozen=True)
 class Phase:
-    """One way in which an agent learns, the data that it wants, and how often."""
+    """This is one way in which an agent learns, the data that it wants, and how often."""
 
     name: str
     update: Callable[[Any, Any, PRNGKeyArray, Clock], Update]  # (state, batch, key, clock)
@@ -140,7 +140,7 @@ class Phase:
 
 
 class Algorithm(Options, ABC):
-    """An algorithm's options, and its pure functions of arrays.
+    """This is an algorithm's options, and its pure functions of arrays.
 
     It learns from a data set, unless it is `Online`. It never sees an environment, a store or a
     logger. Inside `act`, `value` and an update, options of type float are traced values, so that
@@ -154,7 +154,7 @@ class Algorithm(Options, ABC):
     model_options: ClassVar[tuple[str, ...]] = ("norm_obs",)
     # If a data set is optional: the defaults that apply when there is one. The first uses it.
     with_data: ClassVar[dict[str, Any]] = {}
-    # Whether it is shown a team's global state, which can be dear to compute and to store.
+    # Whether it is shown a team's global state, which can be expensive to compute and to store.
     reads_state: ClassVar[bool] = False
     # Whether `act` is shown the episode's return so far, which whoever plays must then report.
     reads_reward: ClassVar[bool] = False
@@ -191,12 +191,12 @@ class Algorithm(Options, ABC):
 
     @property
     def needs_return_range(self) -> bool:
-        """Whether the core must measure `Units.return_range`."""
+        """Tell whether the core must measure `Units.return_range`."""
         return False
 
     @property
     def has_critic(self) -> bool:
-        """Whether `value` estimates the task's return."""
+        """Tell whether `value` estimates the task's return."""
         return self.learns_reward and type(self).value is not Algorithm.value
 
     @property
@@ -205,7 +205,7 @@ class Algorithm(Options, ABC):
 
     @classmethod
     def idle_options(cls) -> set[str]:
-        """Those that it inherits, but that cannot apply to its actions. They are refused."""
+        """Return the inherited options that cannot apply to its actions. They are refused."""
         idle = set()
         if {"continuous", "hybrid"}.isdisjoint(cls.about.actions):
             idle |= {"bounds_map"}
@@ -215,7 +215,9 @@ class Algorithm(Options, ABC):
 
     @classmethod
     def started_from(cls, earlier: "Algorithm") -> dict[str, Any]:
-        """The defaults that replace the usual ones, in a run whose `init` comes from `earlier`."""
+        """Return the defaults that replace the usual ones, in a run whose `init` comes from
+        `earlier`.
+        """
         shared = set(cls.model_options) & set(earlier.model_options)
         usual = cls.model_fields.get("norm_reward")
         if usual and usual.default and not isinstance(earlier, cls):
@@ -229,7 +231,7 @@ class Algorithm(Options, ABC):
         return 1
 
     def schedules(self, spec: Spec) -> dict[str, Schedule]:
-        """The scheduled options that are in use, whose values are logged."""
+        """Return the scheduled options that are in use, whose values are logged."""
         return {name: value for name, value in self if isinstance(value, Schedule)}
 
     def check(self, spec: Spec) -> None:
@@ -237,14 +239,19 @@ class Algorithm(Options, ABC):
 
     @abstractmethod
     def build(self, spec: Spec, key: PRNGKeyArray) -> Any:
-        """A new model: a pytree of the arrays that `act` and `value` need. A policy stores it."""
+        """Return a new model: a pytree of the arrays that `act` and `value` need.
+
+        A policy stores it.
+        """
 
     @abstractmethod
     def init(self, model: Any) -> Any:
-        """The training state: `model` as its field of that name, targets, optimisers and so on."""
+        """Return the training state: `model` as its field of that name, targets, optimisers and so
+        on.
+        """
 
     def begin(self, model: Any) -> Tree:
-        """One copy's memory at the start of an episode."""
+        """Return one env's memory at the start of an episode."""
         return None
 
     @abstractmethod
@@ -254,20 +261,23 @@ class Algorithm(Options, ABC):
         """Decide for a batch of observations."""
 
     def value(self, model: Any, memory: Tree, obs: Obs) -> Float[Array, " batch"]:
-        """The critic's estimate of the discounted return."""
+        """Return the critic's estimate of the discounted return."""
         raise OptionError(f"{self.about.name} learns no estimate of the return.")
 
     def cost_value(self, model: Any, memory: Tree, obs: Obs) -> Float[Array, " batch"]:
-        """The cost critic's estimate of the discounted cost."""
+        """Return the cost critic's estimate of the discounted cost."""
         raise OptionError(f"{self.about.name} learns no estimate of the cost.")
 
     @abstractmethod
     def phases(self) -> tuple[Phase, ...]:
-        """What happens in each iteration, in order."""
+        """Return what happens in each iteration, in order."""
 
 
 class Online(Algorithm):
-    """An algorithm that collects its own experience. Each iteration begins with a rollout."""
+    """This is an algorithm that collects its own experience.
+
+    Each iteration begins with a rollout.
+    """
 
     n_envs: Size = 1
     """Copies of the environment that are stepped together."""
@@ -290,7 +300,7 @@ class Online(Algorithm):
     @property
     @abstractmethod
     def horizon(self) -> int:
-        """The steps that each copy takes in one iteration."""
+        """Return the steps that each env takes in one iteration."""
 
     @property
     def steps_per_iteration(self) -> int:

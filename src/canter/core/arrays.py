@@ -12,12 +12,14 @@ Tree = Any
 
 
 def namespace(array: AnyArray) -> Any:
-    """`jax.numpy` for a JAX array, NumPy for anything else."""
+    """Return `jax.numpy` for a JAX array, NumPy for anything else."""
     return array.__array_namespace__() if hasattr(array, "__array_namespace__") else np
 
 
 def expand_like(flags: AnyArray, array: AnyArray) -> AnyArray:
-    """`flags` with axes added at the end, so that it lines up with the leading axes of `array`."""
+    """Return `flags` with axes added at the end, so that it lines up with the leading axes of
+    `array`.
+    """
     return flags.reshape(flags.shape + (1,) * (array.ndim - flags.ndim))
 
 

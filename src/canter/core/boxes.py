@@ -15,7 +15,7 @@ LARGE_IMAGE = 36  # pixels on a side, from which the CNN of Mnih et al. 2015 fit
 
 @dataclass(frozen=True)
 class BoxReading:
-    """The options that decide it."""
+    """These options decide how each Box is read."""
 
     images: Images
     norm_obs: bool
@@ -30,7 +30,9 @@ class BoxReading:
         return plausible or self.images == "pixels"
 
     def is_standardized(self, leaf: Any) -> bool:
-        """Raw pixels are not: the CNN divides them by their limit."""
+        """Tell whether a Box is standardised, which raw pixels are not: the CNN divides them by
+        their limit.
+        """
         if not (self.norm_obs and isinstance(leaf, spaces.Box)):
             return False
         if not self.is_image(leaf):
@@ -39,7 +41,7 @@ class BoxReading:
         return not (is_photo or self.custom_encoder or self.images == "pixels")
 
     def as_seen(self, space: spaces.Space) -> spaces.Space:
-        """The space that networks are built for."""
+        """Return the space that networks are built for."""
 
         def seen(leaf: Any) -> spaces.Space:
             if not is_image(leaf):

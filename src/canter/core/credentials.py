@@ -42,7 +42,10 @@ def is_credential(name: Any, value: Any) -> bool:
 
 
 def redacted(value: Any, name: Any = "") -> Any:
-    """`value` with a marker for each credential in it. From now on, messages hide them too."""
+    """Return `value` with a marker for each credential in it.
+
+    From now on, messages hide them too.
+    """
     if is_credential(name, value):
         texts = [*_texts(value)]
         inner = (part for text in texts for found in _IN_TEXT.findall(text) for part in found)

@@ -9,10 +9,10 @@ from canter.core.credentials import scrubbed
 
 
 class CanterError(Exception):
-    """Base of every error that a user's input can cause.
+    """This is the base of every error that a user's input can cause.
 
     Attributes:
-        run: If it ended a run, that run with its last sound policy. Otherwise None.
+        run: If it ended a run, that run with its last finite policy. Otherwise None.
     """
 
     run: Any = None
@@ -22,23 +22,23 @@ class CanterError(Exception):
 
 
 class OptionError(CanterError):
-    """An unknown name, a value out of range, or options that do not go together."""
+    """A name is unknown, a value is out of range, or options do not go together."""
 
 
 class EnvError(CanterError):
-    """An environment that cannot be made, has unsuitable spaces, or breaks its interface."""
+    """An environment cannot be made, has unsuitable spaces, or breaks its interface."""
 
 
 class BoundsError(CanterError):
-    """A bounds rule that failed, or gave crossed, NaN or wrongly shaped bounds."""
+    """A bounds rule failed, or gave crossed, NaN or wrongly shaped bounds."""
 
 
 class DataError(CanterError):
-    """A data set that cannot be read, is damaged, or does not fit the environment."""
+    """A data set cannot be read, is damaged, or does not fit the environment."""
 
 
 class NumericalError(CanterError):
-    """A NaN or an infinity from the environment or from learning."""
+    """The environment or learning gave a NaN or an infinity."""
 
 
 class DivergedError(NumericalError):
@@ -46,15 +46,17 @@ class DivergedError(NumericalError):
 
 
 class ExportError(CanterError):
-    """A policy that ONNX cannot hold, or whose model acts otherwise."""
+    """ONNX cannot hold the policy, or its model acts otherwise."""
 
 
 class StorageError(CanterError):
-    """A file or run folder that cannot be read, written or trusted."""
+    """A file or run folder cannot be read, written or trusted."""
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: its nearest match, or else all known names."""
+    """Return the end of a message about an unknown name: its nearest match, or else all known
+    names.
+    """
     by_lower_case = {option.lower(): option for option in known}
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
     if nearest:
@@ -63,7 +65,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def summary(error: BaseException) -> str:
-    """One line on an exception from a user's code, with the place that raised it."""
+    """Return one line on an exception from a user's code, with the place that raised it."""
     error.args = tuple(
         scrubbed(x) if isinstance(x, str) else x for x in error.args
     )  # it is chained

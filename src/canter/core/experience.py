@@ -1,6 +1,6 @@
 """The one record of experience.
 
-Leading axes are time, environment copy and, for teams, agent. A field that does not apply is
+Leading axes are time, environment and, for teams, agent. A field that does not apply is
 `None` and costs nothing when compiled. The step of an absent agent is `terminated`.
 """
 
@@ -10,14 +10,16 @@ from canter.core.arrays import AnyArray, Tree, arrays_in
 
 
 class Bounds(NamedTuple):
-    """Limits on a continuous action, in the environment's units, each of shape `(..., A)`."""
+    """This holds limits on a continuous action, in the environment's units, each of shape `(...,
+    A)`.
+    """
 
     lower: AnyArray
     upper: AnyArray
 
 
 class Obs(NamedTuple):
-    """What an agent is shown."""
+    """This is what an agent is shown."""
 
     value: Tree  # the observation, in its space's own structure
     # Legal choices, the branches side by side. Where a team's actions differ, they are followed
@@ -33,12 +35,12 @@ class Obs(NamedTuple):
 
     @property
     def rows(self) -> int:
-        """The length of the first axis."""
+        """Return the length of the first axis."""
         return len(arrays_in(self.value)[0][1])
 
 
 class Step(NamedTuple):
-    """One decision and what came of it."""
+    """This is one decision and what came of it."""
 
     obs: Obs
     action: Tree  # as the agent chose it: branch indices, or a point of the unit box
@@ -47,12 +49,14 @@ class Step(NamedTuple):
     next_obs: Obs  # the true successor, never the observation after a reset
     terminated: AnyArray  # nothing follows, so do not bootstrap
     truncated: AnyArray  # cut short, so bootstrap from `next_obs`
-    last: AnyArray  # the copy's episode is over, for every agent; has no agent axis
+    last: AnyArray  # the env's episode is over, for every agent; has no agent axis
     extras: Tree = None  # what the agent asked to keep from acting
 
 
 class Window(NamedTuple):
-    """Consecutive steps drawn from replay or data, with the leading axes `(length, batch)`."""
+    """This holds consecutive steps drawn from replay or data, with the leading axes `(length,
+    batch)`.
+    """
 
     steps: Step
     valid: AnyArray  # False beyond the episode's end or the newest stored step
@@ -61,7 +65,9 @@ class Window(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """Logged steps, with what it takes to hold a policy's value to a limit on episodes."""
+    """This holds logged steps, with what it takes to hold a policy's value to a limit on
+    episodes.
+    """
 
     window: Window
     starts: Obs  # first observations of episodes, shape `(batch, ...)`
@@ -69,7 +75,9 @@ class Survey(NamedTuple):
 
 
 class ReturnRange(NamedTuple):
-    """Undiscounted, in the environment's units, over the data that is not held out."""
+    """These returns are undiscounted, in the environment's units, and of the data that is not held
+    out.
+    """
 
     lowest: AnyArray  # return that was still to come at any step
     highest: AnyArray
@@ -77,7 +85,7 @@ class ReturnRange(NamedTuple):
 
 
 class Hindsight(NamedTuple):
-    """Logged steps, with where each lies in its episode."""
+    """This holds logged steps, with where each lies in its episode."""
 
     window: Window
     time: AnyArray  # steps before it
@@ -86,7 +94,7 @@ class Hindsight(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """Sums over some finished episodes, undiscounted and in the environment's units."""
+    """This holds sums over some finished episodes, undiscounted and in the environment's units."""
 
     reward: AnyArray
     cost: AnyArray

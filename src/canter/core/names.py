@@ -8,7 +8,9 @@ from typing import Any
 
 
 def name_of(code: Any) -> str:
-    """`module:name` if importing that gives `code` again, else a description in angle brackets."""
+    """Return `module:name` if importing that gives `code` again, else a description in angle
+    brackets.
+    """
     if isinstance(code, str):
         return code
     if isinstance(code, dict):
@@ -21,7 +23,7 @@ def name_of(code: Any) -> str:
 
 
 def is_named(code: Any, stored: str | None) -> bool:
-    """Whether `code` is what was stored under that name, by whichever way it was imported."""
+    """Tell whether `code` is what was stored under that name, by whichever way it was imported."""
     names = (name.removeprefix("<").rpartition(":") for name in (name_of(code), stored or ""))
     (module, _, name), (stored_module, _, stored_name) = names
     outer, inner = sorted(f"{x.removesuffix('.py')}." for x in (module, stored_module))

@@ -36,7 +36,7 @@ Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 
 
 class Options(BaseModel):
-    """A frozen set of options. The docstring under a field is its help text."""
+    """This is a frozen set of options. The docstring under a field is its help text."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -66,7 +66,7 @@ def refuse_unknown(given: Iterable[str], known: Iterable[str], owner: str) -> No
 
 
 def _explain(error: ValidationError, given: dict[str, Any]) -> str:
-    """One sentence on the first bad option. A union fails once for each of its members."""
+    """Return one sentence on the first bad option. A union fails once for each of its members."""
     first = error.errors()[0]["loc"][:1]
     reasons = [
         problem["msg"]

@@ -21,19 +21,22 @@ FEWEST_BITS = 12  # of float32's 24, that should be left to tell a feature's val
 
 
 def is_wide(dtype: np.dtype) -> bool:
-    """Whether it holds values that float32 does not."""
+    """Tell whether it holds values that float32 does not."""
     return not np.can_cast(dtype, np.float32)
 
 
 def is_blurred(offset: Any, spread: Any) -> bool:
-    """Whether float32 is too coarse for a feature that varies by `spread` around `offset`."""
+    """Tell whether float32 is too coarse for a feature that varies by `spread` around `offset`."""
     return bool(np.any((spread > 0) & (spread * 2.0**FEWEST_BITS < np.abs(offset))))
 
 
 def origins_of(
     first: Obs, space: spaces.Space, state_space: Any, is_standardized: Callable[[Any], bool]
 ) -> Origins:
-    """From a batch of observations. The value furthest from 0 counts, since padding is 0."""
+    """Find the origins in a batch of observations.
+
+    The value furthest from 0 counts, since padding is 0.
+    """
     found: Origins = {}
     for part, whole in (("value", space), ("world", state_space)):
         for path, leaf in leaves(whole) if whole is not None else ():

@@ -25,7 +25,9 @@ def bounds_width(leaf: Any) -> int:
 
 
 def in_own_order(space: spaces.Space, path: Path = ()) -> list[tuple[Path, Any]]:
-    """The simple spaces inside `space`, each with the way to it, as Gymnasium orders them."""
+    """Return the simple spaces inside `space`, each with the way to it, as Gymnasium orders
+    them.
+    """
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         return [(path, space)]
     inner = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
@@ -33,7 +35,9 @@ def in_own_order(space: spaces.Space, path: Path = ()) -> list[tuple[Path, Any]]
 
 
 def sorting_order(space: spaces.Space, width: Width) -> np.ndarray | None:
-    """The index that takes columns from the space's own order to Canter's, if the two differ."""
+    """Return the index that takes columns from the space's own order to Canter's, if the two
+    differ.
+    """
     columns, start = {}, 0
     for path, leaf in in_own_order(space):
         columns[path] = np.arange(start, start := start + width(leaf))
@@ -50,7 +54,7 @@ def from_sorted(columns: Any, order: np.ndarray | None) -> Any:
 
 
 def by_position(given: Any, space: spaces.Space, absent: Callable[[Any], Any]) -> list[Any]:
-    """The arrays in `given`, in the space's own order.
+    """Return the arrays in `given`, in the space's own order.
 
     A part that is left out, or is None, gets `absent(leaf)` for each of its simple spaces.
     """

@@ -13,14 +13,16 @@ TIME_CONSTANTS_IN_A_RUN = 5
 
 
 class Clock(NamedTuple):
-    """How far a run has come, as floats. The exact counts stay with the loop."""
+    """It tells how far a run has come, as floats. The exact counts stay with the loop."""
 
     steps: AnyArray
     updates: AnyArray
 
 
 class Schedule(Options):
-    """A constant, a straight line that then stays at `end`, or an exponential approach to it."""
+    """This is a constant, a straight line that then stays at `end`, or an exponential approach to
+    it.
+    """
 
     kind: Literal["constant", "linear", "exp"]
     start: Real
@@ -83,7 +85,7 @@ def _within(highest: float) -> BeforeValidator:
 
 
 def _plain(schedule: Schedule) -> Any:
-    """A schedule as a user would write it."""
+    """Return a schedule as a user would write it."""
     if schedule.kind == "constant":
         return schedule.start
     return schedule.model_dump(exclude_defaults=True)

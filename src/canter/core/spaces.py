@@ -18,7 +18,7 @@ MOST_ELEMENTS = 2**26  # in one array of a stored space
 
 
 class CustomEncoded(spaces.Space):
-    """An observation space that networks read as a whole, through a user's encoder."""
+    """This is an observation space that networks read as a whole, through a user's encoder."""
 
     def __init__(self, inner: spaces.Space, encoder: Callable[..., Any]):
         super().__init__()
@@ -26,15 +26,17 @@ class CustomEncoded(spaces.Space):
 
 
 class Flat(spaces.Box):
-    """A Box that networks flatten, although it has the shape of an image."""
+    """This is a Box that networks flatten, although it has the shape of an image."""
 
 
 class Grid(spaces.Box):
-    """A Box that networks read as an image, although it holds standard scores and not bytes."""
+    """This is a Box that networks read as an image, although it holds standard scores and not
+    bytes.
+    """
 
 
 def leaves(space: spaces.Space, name: str = "space", path: Path = ()) -> list[tuple[Path, Any]]:
-    """The simple spaces inside `space`, each with the way to it. Keys go in sorted order."""
+    """Return the simple spaces inside `space`, each with the way to it. Keys go in sorted order."""
     if isinstance(space, Leaf | CustomEncoded):
         return [(path, space)]
     if not isinstance(space, spaces.Dict | spaces.Tuple):
@@ -78,7 +80,7 @@ def pick(tree: Tree, path: Path) -> Any:
 
 
 def map_at(function: Callable[[Any], Any], tree: Tree, paths: list[Path], at: Path = ()) -> Tree:
-    """`tree`, with `function` applied to the arrays at these paths."""
+    """Return `tree`, with `function` applied to the arrays at these paths."""
     if isinstance(tree, dict):
         return {key: map_at(function, part, paths, (*at, key)) for key, part in tree.items()}
     if isinstance(tree, tuple):
@@ -100,7 +102,7 @@ def map_leaves(function: Callable[[Any], Any], space: spaces.Space) -> Tree:
 
 
 def without_keys(space: Any, keys: tuple[str, ...]) -> spaces.Space:
-    """Of a Dict, which may have a user's encoder, or be the first part of a Tuple."""
+    """Drop keys from a Dict, which may have a user's encoder, or be the first part of a Tuple."""
     if isinstance(space, CustomEncoded):
         return CustomEncoded(without_keys(space.inner, keys), space.encoder)
     if isinstance(space, spaces.Tuple):
@@ -109,7 +111,7 @@ def without_keys(space: Any, keys: tuple[str, ...]) -> spaces.Space:
 
 
 def choices(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
-    """How many values each element of a discrete space takes, and the lowest of them."""
+    """Return how many values each element of a discrete space takes, and the lowest of them."""
     if isinstance(leaf, spaces.Discrete):
         return np.array([leaf.n]), np.array([leaf.start])
     if isinstance(leaf, spaces.MultiDiscrete):
@@ -119,7 +121,7 @@ def choices(leaf: Leaf) -> tuple[np.ndarray, np.ndarray]:
 
 
 def blank(space: spaces.Space) -> Tree:
-    """Zeros, or the lowest choices: what stands in for an observation that nobody made."""
+    """Return zeros, or the lowest choices, to stand in for an observation that nobody made."""
 
     def lowest(leaf: Any) -> np.ndarray:
         values = 0 if isinstance(leaf, spaces.Box) else choices(leaf)[1].reshape(leaf.shape)
@@ -129,7 +131,7 @@ def blank(space: spaces.Space) -> Tree:
 
 
 def channel_axis(shape: tuple[int, ...]) -> int:
-    """Of an image: the last axis, unless the first is the odd one out or the smaller."""
+    """Return an image's last axis, unless the first is the odd one out or the smaller."""
     if len(shape) == 2 or shape[0] == shape[1] >= SMALLEST_IMAGE:
         return 2
     return 0 if shape[0] < shape[2] or shape[1] == shape[2] >= SMALLEST_IMAGE else 2
@@ -140,7 +142,7 @@ def image_sides(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def is_image(leaf: Leaf) -> bool:
-    """A Box of three axes, or one plane of bytes, that is large enough for a CNN."""
+    """Tell whether it is a Box of three axes, or one plane of bytes, large enough for a CNN."""
     if isinstance(leaf, Flat | Grid) or not isinstance(leaf, spaces.Box):
         return isinstance(leaf, Grid)
     if len(leaf.shape) == 2:
@@ -149,7 +151,7 @@ def is_image(leaf: Leaf) -> bool:
 
 
 def same_layout(first: spaces.Space, second: spaces.Space) -> bool:
-    """Whether one network reads both. The limits of a Box do not matter for that."""
+    """Tell whether one network reads both. The limits of a Box do not matter for that."""
 
     def layout(space: spaces.Space) -> list[Any]:
         return [
@@ -161,13 +163,13 @@ def same_layout(first: spaces.Space, second: spaces.Space) -> bool:
 
 
 def same_space(first: spaces.Space, second: spaces.Space) -> bool:
-    """Whether the two have the same members. The order of a Dict's keys does not matter."""
+    """Tell whether the two have the same members. The order of a Dict's keys does not matter."""
     own, other = ([(path, to_json(leaf)) for path, leaf in leaves(x)] for x in (first, second))
     return own == other
 
 
 def lies_within(inner: spaces.Space, outer: spaces.Space) -> bool:
-    """Whether every member of one simple space is a member of the other."""
+    """Tell whether every member of one simple space is a member of the other."""
     if isinstance(inner, spaces.Box) and isinstance(outer, spaces.Box):
         same_shape = inner.shape == outer.shape
         return same_shape and bool(((outer.low <= inner.low) & (inner.high <= outer.high)).all())
@@ -195,7 +197,7 @@ def to_json(space: spaces.Space) -> dict[str, Any]:
 
 
 def _limits(limits: np.ndarray) -> list[Any]:
-    """One entry if all are equal. JSON has no infinity, so that is written as text."""
+    """Return one entry if all are equal. JSON has no infinity, so that is written as text."""
     flat = limits.ravel()
     values = (flat[:1] if (flat == flat[:1]).all() else flat).tolist()
     return [str(value) if np.isinf(float(value)) else value for value in values]

@@ -36,7 +36,7 @@ LARGEST_ACTION_LIMIT = 1e18
 
 @dataclass(frozen=True)
 class Spec:
-    """The spaces, and which optional fields of `Obs` are present.
+    """This holds the spaces, and which optional fields of `Obs` are present.
 
     An agent never sees the action space itself. It picks one index for each of `branches`, or a
     point of the unit box [-1, 1]^`action_size`, and the core turns that into a legal action.
@@ -62,15 +62,15 @@ class Spec:
 
     @property
     def agent_axis(self) -> tuple[int, ...]:
-        """What follows the batch axes in each array: nothing, or the size of a team."""
+        """Return what follows the batch axes in each array: nothing, or the size of a team."""
         return ()
 
     def restricted(self, obs: Obs) -> Obs:
-        """With the mask that the spaces themselves call for, if they do."""
+        """Add the mask that the spaces themselves call for, if they do."""
         return obs
 
     def centred(self, obs: Obs) -> Obs:
-        """As compiled code is shown it: less the `origins`."""
+        """Subtract the `origins`, as compiled code needs."""
         return centred(obs, self.origins) if self.origins else obs
 
     def without_state(self) -> Self:
@@ -78,7 +78,7 @@ class Spec:
 
     @cached_property
     def branches(self) -> tuple[int, ...]:
-        """The number of choices in each discrete part of the action."""
+        """Return the number of choices in each discrete part of the action."""
         parts = [leaf for _, leaf in leaves(self.action_space) if not isinstance(leaf, spaces.Box)]
         return tuple(int(size) for leaf in parts for size in choices(leaf)[0])
 
@@ -88,12 +88,12 @@ class Spec:
 
     @cached_property
     def mask_order(self) -> np.ndarray | None:
-        """The index that sorts the columns of a mask, as a user gives it."""
+        """Return the index that sorts the columns of a mask, as a user gives it."""
         return sorting_order(self.action_space, mask_width)
 
     @cached_property
     def bounds_order(self) -> np.ndarray | None:
-        """The index that sorts the columns of a bound, as a user gives it."""
+        """Return the index that sorts the columns of a bound, as a user gives it."""
         return sorting_order(self.action_space, bounds_width)
 
     def ordered_as(self, stored: "Spec") -> Self:
@@ -113,12 +113,12 @@ class Spec:
 
     @property
     def n_joint(self) -> int:
-        """The number of ways to make all the discrete choices at once."""
+        """Return the number of ways to make all the discrete choices at once."""
         return math.prod(self.branches)
 
     @cached_property
     def action_size(self) -> int:
-        """The number of continuous parts of the action."""
+        """Return the number of continuous parts of the action."""
         parts = [leaf for _, leaf in leaves(self.action_space) if isinstance(leaf, spaces.Box)]
         return sum(leaf.low.size for leaf in parts)
 

@@ -31,7 +31,7 @@ class TeamSpec(Spec):
 
     @classmethod
     def of(cls, given: dict[Any, tuple[Any, Any]], state_space: Any = None) -> Self:
-        """From each agent's observation space and action space."""
+        """Make it from each agent's observation space and action space."""
         if not 0 < len(given) <= MOST_AGENTS:
             raise EnvError(f"A team has 1 to {MOST_AGENTS:,} possible agents, not {len(given):,}.")
         members = {}
@@ -61,7 +61,7 @@ class TeamSpec(Spec):
 
     @cached_property
     def slots(self) -> np.ndarray:
-        """By agent, which of the shared form's choices, or continuous dimensions, are its own.
+        """Flag, by agent, which of the shared form's choices or continuous dimensions are its own.
 
         A branch that an agent lacks is left its first choice.
         """
@@ -75,13 +75,13 @@ class TeamSpec(Spec):
 
     @cached_property
     def mask_columns(self) -> list[np.ndarray]:
-        """Where each agent's own mask lies in the shared one."""
+        """Return where each agent's own mask lies in the shared one."""
         pairs = zip(self.slots, self.members.values(), strict=True)
         return [np.flatnonzero(slots)[: sum(member.branches)] for slots, member in pairs]
 
     @cached_property
     def action_columns(self) -> list[np.ndarray]:
-        """Where each agent's own action lies in the shared one."""
+        """Return where each agent's own action lies in the shared one."""
         first = len(self.branches)
         own = (
             np.r_[: len(m.branches), first : first + m.action_size] for m in self.members.values()
@@ -101,12 +101,12 @@ class TeamSpec(Spec):
         return replace(self, state_space=None)
 
     def own_observations(self, value: Tree, index: int) -> Tree:
-        """Of a batch in the shared form, those of one agent, in its own space."""
+        """Take one agent's observations, in its own space, out of a batch in the shared form."""
         own = value if self.kinds is None else value[self.kinds[index]]
         return map_arrays(lambda x: x[:, index], own)
 
     def shared_observations(self, own: list[Tree], alive: AnyArray) -> Tree:
-        """From a batch for each agent. An absent one shows a blank."""
+        """Join a batch for each agent into the shared form. An absent one shows a blank."""
         rows, nothing, xp = len(alive), self._blank, namespace(alive)
         complete = xp is np and alive.all()
 
@@ -120,7 +120,7 @@ class TeamSpec(Spec):
         return map_arrays(stacked, nothing, *own)
 
     def shared_masks(self, own: list[np.ndarray | None], alive: np.ndarray) -> np.ndarray:
-        """From each agent's batch of masks, if it has one. An absent agent may do anything."""
+        """Join each agent's batch of masks, if it has one. An absent agent may do anything."""
         masks = np.tile(self.slots[:, : self.mask_size], (len(alive), 1, 1))
         for index, mask in enumerate(own):
             if mask is not None:
@@ -128,7 +128,7 @@ class TeamSpec(Spec):
         return masks
 
     def shared_actions(self, own: list[np.ndarray]) -> np.ndarray:
-        """From a batch for each agent, padded with zeros."""
+        """Join a batch of actions for each agent, padded with zeros."""
         shape = len(own[0]), len(own), len(self.branches) + self.action_size
         actions = np.zeros(shape, np.float32 if self.action_size else np.int32)
         for index, action in enumerate(own):

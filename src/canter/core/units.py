@@ -15,15 +15,15 @@ KEY = "normalized"
 
 
 class Normalized(float):
-    """An amount of normalised reward. A user writes it as `{"normalized": 0.5}`."""
+    """This is an amount of normalised reward. A user writes it as `{"normalized": 0.5}`."""
 
 
 class Unnormalized(float):
-    """An amount of reward in the environment's own units."""
+    """This is an amount of reward in the environment's own units."""
 
 
 class Units(NamedTuple):
-    """What the core has measured of the task's rewards."""
+    """This holds what the core has measured of the task's rewards."""
 
     reward_scale: AnyArray  # what normalisation divides a reward by
     return_range: AnyArray | None  # the lowest and highest discounted return, normalised

@@ -30,11 +30,11 @@ _TUPLES = "Give rows as a list, since a tuple stands for the parts of a Tuple sp
 
 
 class DataWarning(UserWarning):
-    """Something that had to be assumed about a data set."""
+    """This is something that had to be assumed about a data set."""
 
 
 class Reading(Options):
-    """What settles the things that arrays leave open."""
+    """This holds what settles the things that arrays leave open."""
 
     endings: Literal["terminated", "truncated"] | Natural | None = None
     action_scale: ActionScale | None = None
@@ -52,7 +52,7 @@ def about(subject: str) -> Iterator[None]:
 
 
 class Dataset:
-    """Logged episodes. Make one with `load_dataset`, `record`, `from_arrays` or `merge`.
+    """This is logged episodes. Make one with `load_dataset`, `record`, `from_arrays` or `merge`.
 
     Attributes:
         n_transitions, n_episodes: Its size.
@@ -86,7 +86,7 @@ class Dataset:
         action_scale: ActionScale | None = None,
         **more: Any,
     ) -> Self:
-        """From arrays with one row for each step, episode after episode. They are copied.
+        """Make one from arrays with one row for each step, episode after episode. They are copied.
 
         `more` takes `terminated`, `truncated`, `next_observations`, `costs`, `masks`, and the
         other names in docs/data.md. In place of `next_observations`, `observations` may hold one
@@ -108,11 +108,11 @@ class Dataset:
                         raise OptionError(f"from_arrays was given {role} twice, once as {name}.")
                     arrays[role] = _copied(role, value)
             made = cls.from_raw(RawData("arrays", arrays), reading)
-        return made._announced("The data set")
+        return made._warn_of_notes("The data set")
 
     @classmethod
     def merge(cls, *datasets: Any) -> Self:
-        """All the episodes of several data sets, in order. It also takes one list of them.
+        """Join all the episodes of several data sets, in order. It also takes one list of them.
 
         Tables are aligned by the names of their columns.
         """
@@ -127,12 +127,14 @@ class Dataset:
                 parts.append(dataset.aligned_with(found.columns))
         with about("Cannot merge the data sets"):
             steps, spaces = merging.merged([(d.transitions, d.spaces) for d in parts], found.notes)
-        made = cls(steps, spaces, found)._announced("The merged data set")
+        made = cls(steps, spaces, found)._warn_of_notes("The merged data set")
         made.notes = tuple(dict.fromkeys(n for one in (*datasets, made) for n in one.notes))
         return made
 
     def arrays(self) -> dict[str, Any]:
-        """Copies, with one row for each transition, under the names that `from_arrays` takes."""
+        """Return copies, with one row for each transition, under the names that `from_arrays`
+        takes.
+        """
         steps = self._as_given()
         found = {
             name: map_arrays(np.copy, getattr(steps, name))
@@ -161,7 +163,7 @@ class Dataset:
                 native.write(as_path(path), self.transitions, self.spaces, self.notes, self.columns)
 
     def _as_given(self) -> Transitions:
-        """With masks in the action space's own order."""
+        """Return the transitions with their masks in the action space's own order."""
         if (masks := self.transitions.masks) is None:
             return self.transitions
         return self.transitions._replace(
@@ -217,15 +219,17 @@ class Dataset:
             made = self._in_spaces(
                 self.transitions, self.spaces, RawData("", {}, columns=self.columns), reading
             )
-        return made._announced("The data set")
+        return made._warn_of_notes("The data set")
 
-    def _announced(self, subject: str) -> Self:
+    def _warn_of_notes(self, subject: str) -> Self:
         for note in self.notes:
             warnings.warn(f"{subject}: {note}", DataWarning, stacklevel=3)
         return self
 
     def digest(self) -> str:
-        """Of the observations in float32, so that it does not depend on how they are held."""
+        """Hash the data with its observations in float32, so that it does not matter how they are
+        held.
+        """
         digest, steps = hashlib.sha256(), self.transitions
         seen = map_arrays(lambda x: as_float32(x) if x.dtype.kind == "f" else x, steps.observations)
         for _, array in arrays_in(tuple(steps._replace(observations=seen))):

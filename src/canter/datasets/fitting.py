@@ -41,7 +41,7 @@ def widened(space: Any, values: Tree) -> Any:
 
 
 def inferred(data: Transitions, scale: ActionScale | None) -> tuple[Transitions, Spaces]:
-    """The smallest spaces that hold the data."""
+    """Return the smallest spaces that hold the data."""
 
     def observed(x: np.ndarray) -> spaces.Space:
         if x.dtype.kind in "iu" and x.ndim == 1 and _are_few(x):
@@ -74,7 +74,7 @@ def inferred(data: Transitions, scale: ActionScale | None) -> tuple[Transitions,
 def fitted(
     data: Transitions, own: Spaces, observation_space: Any, action_space: Any, notes: list[str]
 ) -> tuple[Transitions, Spaces]:
-    """In the spaces given, each of which may be None."""
+    """Put the data into the spaces given, each of which may be None."""
     if observation_space is not None:
         if not own.observations_inferred and not same_layout(own.observation, observation_space):
             raise DataError(f"its observation space is {own.observation}, not {observation_space}.")
@@ -99,7 +99,10 @@ def fitted(
 
 
 def with_sorted_masks(data: Transitions, action_space: spaces.Space) -> Transitions:
-    """From masks in the space's own order. Those of another width are refused in `fitted`."""
+    """Sort masks that are in the space's own order.
+
+    Those of another width are refused in `fitted`.
+    """
     order = sorting_order(action_space, mask_width)
     if order is None or data.masks is None or data.masks.shape[1] != len(order):
         return data
@@ -125,7 +128,7 @@ def _joined(tree: Any) -> spaces.Space:
 
 
 def _conformed(name: str, tree: Tree, space: spaces.Space) -> Tree:
-    """With the structure, the shapes and the types of `space`."""
+    """Give the values the structure, the shapes and the types of `space`."""
     parts, held = leaves(space, f"space of the {name}"), dict(arrays_in(tree))
     sizes = [math.prod(leaf.shape) for _, leaf in parts]
     flat = isinstance(tree, np.ndarray) and tree.shape[1:] == (sum(sizes),)

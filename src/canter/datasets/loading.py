@@ -59,7 +59,7 @@ def load_dataset(
             dataset = _read(path, Path(source).as_posix(), columns, reading, download)
         except OSError as error:
             raise DataError(f"{error.strerror or error}.") from error
-    return dataset if dataset.raw.format == native.NAME else dataset._announced(path.name)
+    return dataset if dataset.raw.format == native.NAME else dataset._warn_of_notes(path.name)
 
 
 def _read(path: Path, name: str, columns: Columns, reading: Reading, download: bool) -> Dataset:

@@ -11,7 +11,10 @@ def as_float32(array: np.ndarray) -> np.ndarray:
 
 
 def needs_float64(rows: np.ndarray) -> bool:
-    """Whether some feature varies too little, for its size, to show in float32. NaN is ignored."""
+    """Tell whether some feature varies too little, for its size, to show in float32.
+
+    NaN is ignored.
+    """
     if not (is_wide(rows.dtype) and len(rows)):
         return False
     lowest, highest = np.fmin.reduce(rows).astype(float), np.fmax.reduce(rows).astype(float)

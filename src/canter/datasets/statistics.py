@@ -10,7 +10,10 @@ from canter.maths.averages import Moments
 
 
 def held_out(data: Transitions, share: float, seed: int) -> np.ndarray:
-    """A flag for each row. Whole episodes go, since a step's neighbours would give it away."""
+    """Return a flag for each row.
+
+    Whole episodes go, since a step's neighbours would give it away.
+    """
     episodes, rows = len(data.firsts), len(data.at)
     count = min(round(share * episodes), episodes - 1)
     if count == 0:  # too few for that, so the data's end goes
@@ -30,7 +33,7 @@ def moments(values: np.ndarray, rows: np.ndarray) -> Moments:
 
 
 def discounted_sums(data: Transitions, values: np.ndarray, gamma: float) -> np.ndarray:
-    """From the start of each episode up to each step, as online normalisation measures them."""
+    """Sum from the start of each episode up to each step, as online normalisation does."""
     sums, age = values.astype(float), np.arange(len(values)) - np.repeat(data.firsts, data.sizes)
     reach = 1  # each round doubles the steps that a sum covers
     while reach <= age.max():
@@ -40,7 +43,7 @@ def discounted_sums(data: Transitions, values: np.ndarray, gamma: float) -> np.n
 
 
 def hindsight(data: Transitions, training: np.ndarray) -> dict[str, Any]:
-    """The fields of a `DatasetStore` that say where each step lies in its episode."""
+    """Return the fields of a `DatasetStore` that say where each step lies in its episode."""
     earned = np.cumsum(data.rewards, dtype=float)
     return_to_go = (np.repeat(earned[data.lasts], data.sizes) - earned + data.rewards).astype(
         np.float32
@@ -54,7 +57,7 @@ def hindsight(data: Transitions, training: np.ndarray) -> dict[str, Any]:
 
 
 def value_per_cost(data: Transitions, gamma: float) -> float:
-    """The discounted cost at an episode's start, for each unit that the whole episode costs.
+    """Return the discounted cost at an episode's start, for each unit that the whole episode costs.
 
     It is measured in the data, since costs that come late weigh less. A critic bootstraps at a
     time limit, so there the episode is taken to go on at its mean cost.

@@ -61,7 +61,7 @@ class DatasetStore(NamedTuple):
         return jnp.minimum(start + jnp.arange(length)[:, None], len(self.at) - 1)
 
     def _steps(self, rows: Int[Array, "length batch"]) -> tuple[Step, Array]:
-        """Also where a row is not followed by its own successor."""
+        """Return the steps, and flags for the rows that their own successor does not follow."""
         at, next_at, action, reward, cost, terminated, truncated = _take(self[1:8], rows)
         obs, next_obs = _take(self.observations, at), _take(self.observations, next_at)
         cost, last = jnp.zeros_like(reward) if cost is None else cost, terminated | truncated

@@ -62,7 +62,7 @@ def _of_episodes(dataset: Dataset) -> list[str]:
 
 
 def _repeated_episodes(steps: Transitions) -> int:
-    """Only among real-valued observations, where it is no coincidence."""
+    """Look for repeats among real-valued observations alone, where they are no coincidence."""
     first = arrays_in(steps.observations)[0][1]
     if first.dtype.kind != "f":
         return 0

@@ -18,7 +18,10 @@ def chunks(rows: int) -> Iterator[slice]:
 
 
 class Transitions(NamedTuple):
-    """Steps in order. The last of each episode is `terminated` or `truncated`, never both."""
+    """This holds steps in order.
+
+    The last of each episode is `terminated` or `truncated`, never both.
+    """
 
     observations: Tree
     masks: np.ndarray | None  # one row for each observation
@@ -36,12 +39,12 @@ class Transitions(NamedTuple):
 
     @property
     def lasts(self) -> np.ndarray:
-        """The last row of each episode."""
+        """Return the last row of each episode."""
         return np.flatnonzero(self.terminated | self.truncated)
 
     @property
     def sizes(self) -> np.ndarray:
-        """The number of rows of each episode."""
+        """Return the number of rows of each episode."""
         return np.diff(self.lasts, prepend=-1)
 
     @property

@@ -10,16 +10,16 @@ from canter.core.arrays import expand_like
 from canter.core.experience import Step
 
 
-def is_real(steps: Step) -> Bool[Array, "time copies"]:
-    """False for the filler steps of an autoreset."""
+def is_real(steps: Step) -> Bool[Array, "time envs"]:
+    """Return False for the filler steps of an autoreset."""
     if steps.obs.alive is None:
         return jnp.ones_like(steps.last)
     return steps.obs.alive.reshape(*steps.last.shape, -1).any(-1)
 
 
 class Episodes(NamedTuple):
-    totals: Float[Array, "copies 3"]  # return, cost and length; for teams, means over the agents
-    discounted: Float[Array, "copies *agents 2"]  # reward and cost, as normalisation measures them
+    totals: Float[Array, "envs 3"]  # return, cost and length; for teams, means over the agents
+    discounted: Float[Array, "envs *agents 2"]  # reward and cost, as normalisation measures them
 
     @classmethod
     def starting(cls, rollout: Step) -> Self:
@@ -28,7 +28,9 @@ class Episodes(NamedTuple):
     def accumulate(
         self, rollout: Step, learned_reward: Array, gamma: float
     ) -> tuple["Episodes", Float[Array, "4"], "Episodes"]:
-        """Also the summed totals and count of the episodes that ended, and each step's sums."""
+        """Return the new sums, the totals and count of the episodes that ended, and each step's
+        sums.
+        """
         real = is_real(rollout)
         reward, cost = (x.reshape(*real.shape, -1).mean(-1) for x in (rollout.reward, rollout.cost))
         gains = jnp.stack([reward, cost, real.astype(jnp.float32)], axis=-1)
@@ -44,8 +46,11 @@ class Episodes(NamedTuple):
         ended = jnp.where((rollout.last & real)[..., None], counted, 0).sum((0, 1))
         return after, ended, running
 
-    def whole_returns(self, rollout: Step, gamma: float) -> Float[Array, "time copies *agents"]:
-        """Discounted. A critic bootstraps at a time limit, so the episode is taken to go on."""
+    def whole_returns(self, rollout: Step, gamma: float) -> Float[Array, "time envs *agents"]:
+        """Estimate each episode's discounted return.
+
+        A critic bootstraps at a time limit, so the episode is taken to go on.
+        """
         so_far = self.discounted[..., 0]
         covered = 1 - gamma ** expand_like(self.totals[..., 2], so_far)
         goes_on = rollout.truncated & ~rollout.terminated & (covered > 0)

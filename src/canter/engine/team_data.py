@@ -29,7 +29,7 @@ def joint_spaces(spec: TeamSpec, *, presence: bool = True) -> tuple[spaces.Dict,
 
 
 def _by_name(spec: TeamSpec) -> list[int]:
-    """The agents' places, in the order in which a Dict's masks lie side by side."""
+    """Return the agents' places, in the order in which a Dict's masks lie side by side."""
     names = list(map(str, spec.members))
     return sorted(range(len(names)), key=names.__getitem__)
 
@@ -43,7 +43,10 @@ def _joint(spec: TeamSpec, obs: Obs) -> Obs:
 
 
 def as_one_agent(spec: TeamSpec, obs: Obs, actions: Tree, outcome: Outcome) -> tuple:
-    """The same three. Rewards and costs are means over the agents."""
+    """Return a team's observation, actions and outcome as those of one agent.
+
+    Rewards and costs are means over the agents.
+    """
     last, cut = outcome.last, outcome.truncated.any(-1)
     # Within an episode, a step's successor is just what the next step starts from.
     following = map_arrays(
@@ -68,7 +71,9 @@ def fitted_to_team(dataset: Dataset, spec: TeamSpec) -> Dataset:
 
 
 def along_agents(spec: TeamSpec, data: Transitions) -> tuple[Obs, np.ndarray]:
-    """The observations and actions of a fitted data set, in the form that agents learn from."""
+    """Return the observations and actions of a fitted data set, in the form that agents learn
+    from.
+    """
     names, members = list(map(str, spec.members)), list(spec.members.values())
     rows = Obs(data.observations).rows
     alive = data.observations.get(PRESENT, np.ones((rows, len(names)))).astype(bool)

@@ -79,7 +79,7 @@ class TrainingData(NamedTuple):
 
 
 def demonstrations(dataset: Dataset, algo: Algorithm, spec: Spec) -> TrainingData:
-    """For a run that also collects, in the environment that `spec` describes."""
+    """Prepare data for a run that also collects, in the environment that `spec` describes."""
     if isinstance(spec, TeamSpec):
         fitted = team_data.fitted_to_team(dataset, spec)
     else:

@@ -13,7 +13,7 @@ from canter.maths.bound_maps import to_interval
 
 
 class ActionMap:
-    """Works on batches: in NumPy on the host, in JAX when compiled.
+    """It works on batches: in NumPy on the host, in JAX when compiled.
 
     An agent's action has the indices of the discrete parts, and then the point of the unit box.
     """
@@ -59,7 +59,7 @@ class ActionMap:
         return assemble(self.space, parts)
 
     def from_env(self, batch: Tree) -> np.ndarray:
-        """The agent's form of executed actions, on the static scale of the action space."""
+        """Return the agent's form of executed actions, on the static scale of the action space."""
         found = sorted(leaves(self.space), key=lambda pair: isinstance(pair[1], spaces.Box))
         parts = [pick(batch, path) for path, _ in found]
         flat = np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
@@ -72,7 +72,7 @@ class ActionMap:
         return np.concatenate([picks, np.clip(unit, -1, 1)], axis=1).astype(np.float32)
 
     def clip(self, bounds: Bounds) -> Bounds:
-        """`bounds` inside the action space. A NaN stays one."""
+        """Clip `bounds` to the action space. A NaN stays one."""
         xp = namespace(bounds.lower)
         return Bounds(
             *(xp.minimum(xp.maximum(b, self.limits.lower), self.limits.upper) for b in bounds)
@@ -102,7 +102,7 @@ def _as_member(flat: AnyArray, leaf: Any, on_host: bool) -> AnyArray:
 
 
 def unbatch(space: spaces.Space, batch: Tree) -> list[Tree]:
-    """The members of `space` in a NumPy batch, as Gymnasium environments expect them."""
+    """Return the members of `space` in a NumPy batch, as Gymnasium environments expect them."""
     if isinstance(space, spaces.Discrete):
         return batch.tolist()
     if isinstance(space, spaces.Dict):

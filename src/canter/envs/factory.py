@@ -56,7 +56,7 @@ class EnvFactory(ExitStack):
             raise OptionError(f'preprocess must be "atari" or "none", not {preprocess!r}.')
         self.preprocess = None if preprocess == "none" else preprocess
         self.id: str | None = None
-        self.jax_env: JaxEnv | None = None  # the environment itself, or its twin
+        self.jax_env: JaxEnv | None = None  # the environment itself, or its JAX port
         self._make: Callable[[], Any] | None = None
         self._time_limit: int | None = None
         self._made: list[Any] = []
@@ -92,14 +92,14 @@ class EnvFactory(ExitStack):
 
     @property
     def fixed_size(self) -> int | None:
-        """The number of copies, if that is not Canter's to choose."""
+        """Return the number of copies, if that is not Canter's to choose."""
         if isinstance(self._first, VectorEnv):
             return self._first.num_envs
         return None if self.can_copy else 1
 
     @property
     def instance(self) -> Any:
-        """The first copy."""
+        """Return the first env."""
         return self._first
 
     @property
@@ -108,7 +108,10 @@ class EnvFactory(ExitStack):
 
     @property
     def time_limit(self) -> int | None:
-        """As far as can be told. An environment may also truncate by itself."""
+        """Return the time limit, as far as that can be told.
+
+        An environment may also truncate by itself.
+        """
         holders = self._first, getattr(self._first, "spec", None)
         declared = (getattr(holder, "max_episode_steps", None) for holder in holders)
         limits = self._time_limit, *declared, getattr(_core(self._first), "max_cycles", None)
@@ -226,14 +229,14 @@ def _spec_of(env: Any) -> Spec:
     for needed in ("reset", "step", "observation_space", "action_space"):
         if not hasattr(env, needed):
             raise EnvError(
-                f"A {type(env).__name__} is no environment, as it has no {needed}. Pass a "
+                f"A {type(env).__name__} is not an environment, as it has no {needed}. Pass a "
                 "Gymnasium or PettingZoo id, an environment, or a class or function that makes one."
             )
     return Spec(env.observation_space, env.action_space, stack_size=_stack_size(env))
 
 
 def _stack_size(env: Any) -> int:
-    """As Gymnasium's `FrameStackObservation` declares it."""
+    """Return the stack size that Gymnasium's `FrameStackObservation` declares."""
     while not hasattr(env, "stack_size") and isinstance(env, Wrapper):
         env = env.env
     size = getattr(env, "stack_size", 1)

@@ -27,7 +27,7 @@ def ignored_features(env: Any) -> Iterator[str]:
             yield f"{type(layer).__name__} {_STATISTICS[name]}"
     if isinstance(layers[-1], AsyncVectorEnv):
         held = (name for name in _STATISTICS if any(layers[-1].call("has_wrapper_attr", name)))
-        yield from (f"A wrapper of the copies {_STATISTICS[name]}" for name in held)
+        yield from (f"A wrapper of the envs {_STATISTICS[name]}" for name in held)
     space = getattr(env, "observation_space", None)
     is_shown = isinstance(space, spaces.Dict) and KEY in space.spaces
     if is_shown or mask_method(layers[-1]) or mask_method(env) or isinstance(env, JaxEnv):
@@ -41,7 +41,7 @@ def ignored_features(env: Any) -> Iterator[str]:
 
 
 def _layers(env: Any) -> Iterator[Any]:
-    """Its wrappers and itself, and then those of a vector environment's first copy."""
+    """Its wrappers and itself, and then those of a vector environment's first env."""
     while env is not None:
         yield env
         own = getattr(env, "__dict__", {})

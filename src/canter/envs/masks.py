@@ -26,7 +26,7 @@ def find_mask(obs: Any, info: Any, method: Callable[[], Any] | None = None) -> A
 
 
 def warn_if_misnamed(obs: Any, info: Any) -> None:
-    """For an environment in which no mask was found."""
+    """Warn of a misnamed mask, in an environment in which none was found."""
     for where, given in (("observation", obs), ("info", info)):
         for name in sorted(given.keys() & MISNAMED) if isinstance(given, Mapping) else ():
             warnings.warn(
@@ -37,7 +37,10 @@ def warn_if_misnamed(obs: Any, info: Any) -> None:
 
 
 def read_mask(given: Any, spec: Spec, *, ended: bool = False) -> np.ndarray:
-    """One flat row of flags. At an episode's end, a missing or empty mask allows everything."""
+    """Return one flat row of flags.
+
+    At an episode's end, a missing or empty mask allows everything.
+    """
     if given is not None:
         return _checked(flat_mask(given, spec), spec, ended)
     if not ended:
@@ -46,7 +49,10 @@ def read_mask(given: Any, spec: Spec, *, ended: bool = False) -> np.ndarray:
 
 
 def flat_mask(given: Any, spec: Spec, xp: Any = np, rows: tuple[int, ...] = ()) -> Any:
-    """A user's mask with its parts side by side, in Canter's order. `rows` are its leading axes."""
+    """Return a user's mask with its parts side by side, in Canter's order.
+
+    `rows` are its leading axes.
+    """
     if not spec.branches:
         raise EnvError(
             f"An action mask needs discrete actions, but the action space is {spec.action_space}. "
@@ -80,7 +86,7 @@ def _checked(mask: np.ndarray, spec: Spec, ended: bool) -> np.ndarray:
 
 
 def check_masks(masks: np.ndarray | None, spec: Spec) -> None:
-    """Those of a batch, on which actions are to be chosen."""
+    """Check the masks of a batch on which actions are to be chosen."""
     for mask in () if masks is None else masks.reshape(-1, masks.shape[-1]):
         _checked(mask, spec, ended=False)
 

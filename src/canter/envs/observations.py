@@ -17,7 +17,7 @@ LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class ObservationBatch:
-    """The present observation and mask of each copy.
+    """This holds the present observation and mask of each env.
 
     Each is copied as it arrives, because an environment may go on to change it in place.
     """
@@ -34,7 +34,7 @@ class ObservationBatch:
         self.masked: bool | None = None  # settled by the first mask, or its absence
 
     def write(self, rows: int | slice, obs: Any) -> None:
-        """One copy's observation, or with a slice a whole batch."""
+        """Write one env's observation, or with a slice a whole batch."""
         batch, shape, dtype = self._plain
         if (
             type(obs) is np.ndarray
@@ -73,7 +73,9 @@ def _conform(name: str, obs: Any, path: Path, leaf: Any, shape: tuple[int, ...])
     try:
         value = np.asarray(pick(obs, path))
     except (LookupError, TypeError, ValueError) as error:
-        raise EnvError(f"The {name} is missing or is no array: it should fit {leaf}.") from error
+        raise EnvError(
+            f"The {name} is missing or is not an array: it should fit {leaf}."
+        ) from error
     if value.dtype.kind not in "biuf":
         raise EnvError(f"The {name} is {pick(obs, path)!r}, but it should fit {leaf}.")
     if value.shape != shape:
@@ -90,7 +92,7 @@ def _conform(name: str, obs: Any, path: Path, leaf: Any, shape: tuple[int, ...])
 
 
 class ObservationCheck:
-    """Finds what a network would silently misread, in a batch of observations."""
+    """It finds what a network would silently misread, in a batch of observations."""
 
     def __init__(self, space: spaces.Space, name: str = "observation"):
         self._name = name
@@ -104,7 +106,7 @@ class ObservationCheck:
             elif leaf.dtype.itemsize > 4:  # JAX holds whole numbers in 32 bits
                 self._ranges.append((path, leaf, -(2**31), 2**31 - 1))
 
-    def __call__(self, value: Any, whose: str = "environment copy {}") -> None:
+    def __call__(self, value: Any, whose: str = "environment {}") -> None:
         for path, leaf, lowest, highest in self._ranges:
             batch = pick(value, path)
             if lowest is None:
@@ -122,7 +124,7 @@ class ObservationCheck:
 
 
 def observation_checker(spec: Spec) -> Callable[..., None]:
-    """Checks all that a batch of `Obs` shows: the observations and, if it is there, the state."""
+    """Return a function that checks a batch of `Obs`: the observations and any global state."""
     check_value, space = (
         ObservationCheck(spec.observation_space),
         getattr(spec, "state_space", None),
@@ -141,11 +143,11 @@ def observation_checker(spec: Spec) -> Callable[..., None]:
 
 
 def _is_moderate(batch: np.ndarray) -> bool:
-    """The quickest proof that all is finite, and nearly always enough."""
+    """Try the quickest proof that all is finite, which is nearly always enough."""
     return float(np.vdot(batch, batch)) < LARGEST_FLOAT32
 
 
-def check_finite(name: str, batch: np.ndarray, whose: str = "environment copy {}") -> None:
+def check_finite(name: str, batch: np.ndarray, whose: str = "environment {}") -> None:
     if _is_moderate(batch):
         return
     finite = np.isfinite(batch) if batch.itemsize <= 4 else np.abs(batch) <= LARGEST_FLOAT32

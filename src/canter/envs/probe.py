@@ -11,7 +11,7 @@ PROBE_STEPS = 1000
 
 
 def reports_cost(vec_env: VecEnv, spec: Spec, rule: AnyRule | None, seed: int) -> bool:
-    """Takes legal random actions up to the first cost. The pool needs a reset afterwards."""
+    """Take legal random actions up to the first cost. The pool needs a reset afterwards."""
     actions, generator = action_map(spec), np.random.default_rng(seed)
     obs = vec_env.reset(seed)
     for _ in range(-(-PROBE_STEPS // vec_env.size)):

@@ -20,7 +20,10 @@ class Place(NamedTuple):
 
 
 class Layout:
-    """Where each array lies in the file. It is settled by the first observation and actions."""
+    """This holds where each array lies in the file.
+
+    It is settled by the first observation and actions.
+    """
 
     def __init__(self, actions: Tree, obs: Obs, agent_axis: tuple[int, ...]):
         numbers, flags = (np.zeros((obs.rows, *agent_axis), kind) for kind in (float, bool))
@@ -36,12 +39,12 @@ class Layout:
 
 
 class SharedStep:
-    """Sees the rows of `copies`."""
+    """It sees the rows of `env_ids`."""
 
-    def __init__(self, path: Path, layout: Layout, copies: slice):
+    def __init__(self, path: Path, layout: Layout, env_ids: slice):
         with path.open("r+b") as file:
             memory = mmap.mmap(file.fileno(), layout.size)
-        views = [np.ndarray(p.shape, p.dtype, memory, p.start)[copies] for p in layout.places]
+        views = [np.ndarray(p.shape, p.dtype, memory, p.start)[env_ids] for p in layout.places]
         self._actions, outcome = map_arrays(views.__getitem__, layout.numbered)
         self._reward, self._cost, self._next_obs, self._terminated, self._truncated = outcome[:5]
         self._obs = outcome[5]
@@ -50,7 +53,7 @@ class SharedStep:
         map_arrays(np.copyto, self._actions, actions)
 
     def read_actions(self) -> Tree:
-        return map_arrays(np.copy, self._actions)
+        return map_arrays(np.env_id, self._actions)
 
     def write_outcome(self, outcome: Outcome) -> None:
         self._reward[:], self._cost[:] = outcome.reward, 0 if outcome.cost is None else outcome.cost
@@ -58,12 +61,12 @@ class SharedStep:
         map_arrays(np.copyto, (self._next_obs, self._obs), (outcome.next_obs, outcome.obs))
 
     def read_outcome(self, *, with_cost: bool, restarted: bool) -> Outcome:
-        next_obs = Obs(*map_arrays(np.copy, self._next_obs))
+        next_obs = Obs(*map_arrays(np.env_id, self._next_obs))
         return Outcome(
-            self._reward.copy(),
-            self._cost.copy() if with_cost else None,
+            self._reward.env_id(),
+            self._cost.env_id() if with_cost else None,
             next_obs,
-            self._terminated.copy(),
-            self._truncated.copy(),
-            Obs(*map_arrays(np.copy, self._obs)) if restarted else next_obs,
+            self._terminated.env_id(),
+            self._truncated.env_id(),
+            Obs(*map_arrays(np.env_id, self._obs)) if restarted else next_obs,
         )

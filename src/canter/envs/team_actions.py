@@ -22,7 +22,7 @@ class TeamActionMap:
         self._maps = [ActionMap(m.action_space, bounds_map) for m in spec.members.values()]
 
     def to_env(self, action: AnyArray, bounds: Bounds | None) -> tuple[Tree, ...]:
-        """One batch for each agent."""
+        """Return one batch for each agent."""
 
         def of(index: int, own: ActionMap) -> Tree:
             size = len(own.limits.lower)
@@ -39,7 +39,7 @@ class TeamRule:
         by_agent = bounds if isinstance(bounds, Mapping) else dict.fromkeys(spec.members, bounds)
         for agent in by_agent.keys() - spec.members.keys():
             advice = suggestion(str(agent), map(str, spec.members))
-            raise OptionError(f"bounds has a rule for {agent!r}, who is no agent. {advice}")
+            raise OptionError(f"bounds has a rule for {agent!r}, who is not an agent. {advice}")
         if not isinstance(bounds, Mapping) and spec.action_size:  # for all that it can apply to
             by_agent = {agent: bounds for agent, m in spec.members.items() if m.action_size}
         self._spec = spec
@@ -52,7 +52,7 @@ class TeamRule:
 
     @property
     def agents(self) -> list[Any]:
-        """Those that have a rule."""
+        """Return those that have a rule."""
         return list(self._rules)
 
     def why_untraceable(self, batch: int) -> str | None:
@@ -93,7 +93,7 @@ def action_map(spec: Spec, bounds_map: str = "linear") -> ActionMap | TeamAction
 
 
 def bounds_rule(bounds: Any, spec: Spec) -> AnyRule | None:
-    """From what a user gave as `bounds`."""
+    """Make the rule from what a user gave as `bounds`."""
     if bounds is None:
         return None
     if isinstance(spec, TeamSpec):

@@ -13,35 +13,35 @@ from canter.core.experience import Obs
 
 
 class Outcome(NamedTuple):
-    """One step of every copy. For a team, an agent axis follows that of the copies."""
+    """This is one step of every env. For a team, an agent axis follows that of the envs."""
 
     reward: np.ndarray
-    cost: np.ndarray | None  # None if no copy reported one
+    cost: np.ndarray | None  # None if no env reported one
     next_obs: Obs  # the true successors
     terminated: np.ndarray
     truncated: np.ndarray
-    obs: Obs  # what to act on next: as `next_obs`, but for the copies that were reset
+    obs: Obs  # what to act on next: as `next_obs`, but for the envs that were reset
 
     @property
     def last(self) -> np.ndarray:
-        """Whether each copy's episode is over. A team's is when no agent is left to act."""
+        """Tell whether each env's episode is over. A team's is when no agent is left to act."""
         if self.terminated.ndim == 1:
             return self.terminated | self.truncated
         return ~(self.next_obs.alive & ~self.truncated).any(-1)
 
 
 class VecEnv(ABC):
-    """Copies of an environment, which start their next episodes by themselves."""
+    """This is a batch of environments, which start their next episodes by themselves."""
 
     size: int
 
     @abstractmethod
     def reset(self, seed: int) -> Obs:
-        """Start every copy afresh, copy i with the seed `seed + i`."""
+        """Start every env afresh, env i with the seed `seed + i`."""
 
     @abstractmethod
     def step(self, actions: Tree, playing: np.ndarray | None = None) -> Outcome:
-        """With `playing`, only those copies need to move, and none needs a next episode."""
+        """With `playing`, only those envs need to move, and none needs a next episode."""
 
     @abstractmethod
     def close(self) -> None:

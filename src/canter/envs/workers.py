@@ -1,4 +1,4 @@
-"""Environments in worker processes, each of which steps its share of the copies."""
+"""Environments in worker processes, each of which steps its share of the envs."""
 
 import pickle
 import tempfile
@@ -26,7 +26,7 @@ SECONDS_TO_START = 120  # beyond the timeout, for a worker's imports
 
 
 class EnvRecipe(NamedTuple):
-    """All that another process needs to make copies of an environment."""
+    """This is all that another process needs to make copies of an environment."""
 
     make: Callable[[], Any]
     spec: Spec
@@ -41,7 +41,7 @@ class EnvRecipe(NamedTuple):
 
 
 def shares(size: int, parts: int) -> list[slice]:
-    """As equal as they can be, and none empty."""
+    """Split into shares that are as equal as they can be, with none empty."""
     edges = np.linspace(0, size, min(parts, size) + 1).round().astype(int).tolist()
     return [slice(*pair) for pair in pairwise(edges)]
 
@@ -132,7 +132,7 @@ class _Worker:
 
 
 def serve() -> None:
-    """A worker's life. It ends when its parent closes the pipes, or dies."""
+    """This is a worker's life. It ends when its parent closes the pipes, or dies."""
     parent, worker = Parent(), _Worker()
     parent.guard_against_hanging()
     # The parent still has to save. Unlike ignoring a signal, a handler is not inherited.

@@ -61,7 +61,7 @@ def _has_value(policy: BatchedPolicy) -> bool:
 
 
 class _Diagnostics:
-    """Measures the moves as they pass."""
+    """It measures the moves as they pass."""
 
     def __init__(
         self,

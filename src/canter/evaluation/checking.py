@@ -42,13 +42,13 @@ class _Request(Options):
 
 @dataclass(frozen=True)
 class Check:
-    """What random play showed of an environment. Printing it gives the report.
+    """This is what random play showed of an environment. Printing it gives the report.
 
     Attributes:
         env, observation_space, action_space: As text. A team's spaces are by agent.
         backend: The one that training takes by default.
         steps, episodes, terminated: How many were played, ended, and ended by termination.
-        steps_per_second: Of one copy, stepped from Python.
+        steps_per_second: Of one env, stepped from Python.
         legal_share: Of the discrete choices, on average; None without masks.
         observations: The lowest and highest value of each Box.
         reward, cost: The `min`, `mean` and `max` of a step. `cost` is None if none is reported.

@@ -35,7 +35,7 @@ DEFAULT_EPISODE_STEPS = 10_000
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One undiscounted entry for each episode. Costs are zero where none are reported.
+    """This holds one undiscounted entry for each episode. Costs are zero where none are reported.
 
     For a team, returns and costs are means over its agents, and `agent_returns` has each one's own.
     """
@@ -74,10 +74,10 @@ def evaluate(
 ) -> Evaluation:
     """Play `episodes` episodes with the policy's best actions. Episode i starts from `seed + i`.
 
-    An id always means the real environment, never its compiled twin. The policy's own environment
+    An id always means the real environment, never its JAX port. The policy's own environment
     gets the `env_kwargs` and `max_episode_steps` of its training, under those given here. One with
     no time limit is cut at `max_episode_steps`, by default 10,000. `video` names a .gif or .mp4
-    file, which replaces an earlier film, and any other file only with `overwrite`.
+    file, which replaces an earlier video, and any other file only with `overwrite`.
     """
     path = None if video is None else as_path(video)
     if path is not None:
@@ -89,7 +89,7 @@ def evaluate(
 
 
 def final_score(run: Run, env: Any, eval_env: Any) -> tuple[float | None, float | None]:
-    """The return and cost of a run's last policy on the real environment, if it has one."""
+    """Return the return and cost of a run's last policy on the real environment, if it has one."""
     last, config = run.last_row, run.config
     if "eval/return" in last and last["step"] == run.steps:
         return last["eval/return"], last.get("eval/cost")
@@ -114,7 +114,7 @@ def evaluator_for(
     max_episode_steps: Any,
     video: Path | None = None,
 ) -> Iterator["Evaluator"]:
-    """Checks all that a user gave."""
+    """Check all that a user gave."""
     if not isinstance(policy, Policy):
         raise OptionError(
             f"This needs a policy, such as run.policy or canter.load(path), not {policy!r}."
@@ -131,10 +131,10 @@ def evaluator_for(
 
 
 class EvaluationStep(NamedTuple):
-    """One step of the copies that are still playing."""
+    """This is one step of the envs that are still playing."""
 
     tick: int  # steps before it in these episodes
-    episodes: np.ndarray  # the number of each copy's episode
+    episodes: np.ndarray  # the number of each env's episode
     playing: np.ndarray
     obs: Obs
     chosen: np.ndarray  # as the agent gave them: indices, or points of the unit box
@@ -147,7 +147,7 @@ def _nothing() -> None:
 
 
 class Evaluator:
-    """Plays in rounds of one episode for each copy, so that short episodes are not favoured."""
+    """It plays in rounds of one episode for each env, so that short episodes are not favoured."""
 
     def __init__(
         self,
@@ -171,7 +171,7 @@ class Evaluator:
         self._limit = max_episode_steps or max(DEFAULT_EPISODE_STEPS, 2 * (self._declared or 0))
 
     def seeded(self, seed: int) -> "Evaluator":
-        """Another, which takes turns with this one on the same copies."""
+        """Return another evaluator, which takes turns with this one on the same environments."""
         other = copy.copy(self)
         other._seed = seed
         return other

@@ -26,7 +26,7 @@ class Play:
     rewards: list[float] = field(default_factory=list)
     costs: list[float] = field(default_factory=list)  # of the steps that reported one
     legal: list[float] = field(default_factory=list)  # shares of the choices
-    seconds: list[float] = field(default_factory=list)  # for one copy's step
+    seconds: list[float] = field(default_factory=list)  # for one env's step
     episodes: list[tuple[float, float, int, bool]] = field(default_factory=list)  # and if it ended
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of each Box
     outside: set[str] = field(default_factory=set)  # the Boxes whose limits were passed
@@ -84,8 +84,8 @@ def _count(play: Play, outcome: Outcome, real: np.ndarray, sums: np.ndarray) -> 
     play.rewards += reward[real].tolist()
     play.costs += [] if outcome.cost is None else cost[real].tolist()
     sums[real] += np.stack([reward, cost, np.ones_like(reward)], 1)[real]
-    for copy in np.flatnonzero(outcome.last & real):
-        total, spent, length = sums[copy].tolist()
-        cut = (outcome.truncated[copy] & ~outcome.terminated[copy]).any()
+    for env_id in np.flatnonzero(outcome.last & real):
+        total, spent, length = sums[env_id].tolist()
+        cut = (outcome.truncated[env_id] & ~outcome.terminated[env_id]).any()
         play.episodes.append((total, spent, int(length), not cut))
-        sums[copy] = 0
+        sums[env_id] = 0

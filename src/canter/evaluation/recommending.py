@@ -17,14 +17,17 @@ SPARSE = {"noise_correlation": 0.95}
 def first_choice(
     fitting: dict[str, list[str]], *, is_slow: bool, is_sparse: bool
 ) -> tuple[str, dict[str, Any]]:
-    """An algorithm and its options. Replay pays where steps are slow, or rewards are rare."""
+    """Return an algorithm and its options.
+
+    Replay pays where steps are slow, or rewards are rare.
+    """
     steps = CONSTRAINED | (FROM_REPLAY if is_slow or is_sparse else {}) | ON_POLICY
     algo = next(name for name in steps if name in fitting["cost_limit"] + fitting["online"])
     return algo, {"steps": steps[algo]} | (SPARSE if is_sparse and algo in FROM_REPLAY else {})
 
 
 def command(algo: str, env: Any, given: dict[str, Any], options: dict[str, Any]) -> str:
-    """For the shell or, where something has no name that the shell could import, for Python."""
+    """Write the command for the shell or, where something has no importable name, for Python."""
     named = {key: name_of(x) for key, x in given.items() if x is not None and key != "env_kwargs"}
     keywords = redacted(given["env_kwargs"] or {})
     plain = all(isinstance(x, str | int | float | None) for x in keywords.values())

@@ -25,7 +25,7 @@ Write = Callable[[np.ndarray], None]
 
 
 def with_rendering(env: Any, env_kwargs: Any) -> Any:
-    """`env_kwargs`, with a render mode if what makes the environment takes one."""
+    """Return `env_kwargs`, with a render mode if what makes the environment takes one."""
     maker = import_attribute(env, required=False) if isinstance(env, str) and ":" in env else env
     maker = getattr(maker, "parallel_env", maker)
     takes_mode = maker is None or isinstance(maker, str)
@@ -41,7 +41,7 @@ def with_rendering(env: Any, env_kwargs: Any) -> Any:
 def recording_video(
     path: Path, factory: EnvFactory, vec_env: VecEnv
 ) -> Iterator[Callable[[], None]]:
-    """Gives the function that takes a frame."""
+    """Yield the function that takes a frame."""
     if path.suffix.lower() not in _WRITERS:
         raise OptionError(f"The name of a video ends in .gif or .mp4, unlike {path}.")
     if not isinstance(vec_env, SyncVecEnv):

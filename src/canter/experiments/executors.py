@@ -26,7 +26,7 @@ Tag = TypeVar("Tag")
 
 
 class Lost(str):
-    """Stands for the answer of work whose process died, and says how."""
+    """It stands for the answer of work whose process died, and says how."""
 
 
 class Executor(ABC):
@@ -37,7 +37,7 @@ class Executor(ABC):
 
     @abstractmethod
     def _ask_to_stop(self) -> None:
-        """As Ctrl-C does to one run."""
+        """Stop the work as Ctrl-C stops one run."""
 
     def answers(
         self,
@@ -45,7 +45,10 @@ class Executor(ABC):
         signalled: Callable[[], bool],
         meanwhile: Callable[[list[Tag]], None] = lambda running: None,
     ) -> Iterator[tuple[Tag, Any]]:
-        """As they come. Work is drawn only when it can start, and not after a signal."""
+        """Yield the answers as they come.
+
+        Work is drawn only when it can start, and not after a signal.
+        """
         running: dict[Future, Tag] = {}
         stopping = False
         while True:
@@ -74,7 +77,7 @@ def device_kind(wanted: str, ray_address: str | None) -> str:
 def executor(
     ray_address: str | None, jobs: int | None, wanted: int, kind: str
 ) -> Iterator[Executor]:
-    """For `wanted` pieces of work, on devices of that `kind`."""
+    """Open an executor for `wanted` pieces of work, on devices of that `kind`."""
     with ExitStack() as stack:
         if ray_address is not None:
             ray = stack.enter_context(ray_cluster.connected(ray_address, "ray_address"))
@@ -121,7 +124,10 @@ class Processes(Executor):
 
 
 def serve() -> None:
-    """The life of one of `Processes`. If its parent hangs up or dies, its run saves and ends."""
+    """This is the life of one of `Processes`.
+
+    If its parent hangs up or dies, its run saves and ends.
+    """
     signal.signal(signal.SIGINT, lambda number, frame: None)
     parent, requests = Parent(), queue.SimpleQueue[bytes | None]()
 

@@ -31,26 +31,29 @@ ENV_KEYWORD = "env_kwargs."
 
 
 class Setting(NamedTuple):
-    """An algorithm and one value of each option in the grid."""
+    """This is an algorithm and one value of each option in the grid."""
 
     algo: str
     options: dict[str, Any]
     keywords: dict[str, Any]  # of `train`, but for the seed
 
     def name(self, seed: int) -> str:
-        """Of the run's folder. Where it cannot say all, a digest keeps it apart from others."""
-        parts = [self.algo, *(f"{key}={shown(self.options[key])}" for key in sorted(self.options))]
+        """Name the run's folder. Where it cannot say all, a digest keeps it apart from others."""
+        parts = [
+            self.algo,
+            *(f"{key}={as_text(self.options[key])}" for key in sorted(self.options)),
+        ]
         exact = "-".join(parts)
         safe = re.sub(r"[^A-Za-z0-9_.=+-]+", "_", exact)[:LONGEST_NAME].lstrip(".-")
         return f"{safe if safe == exact else f'{safe}-{digest(exact)}'}-seed{seed}"
 
 
-def shown(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(described(value), separators=(",", ":"))
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(to_plain(value), separators=(",", ":"))
 
 
-def described(value: Any) -> Any:
-    """In the terms of JSON, with code by its name."""
+def to_plain(value: Any) -> Any:
+    """Describe a value in the terms of JSON, with code by its name."""
 
     def other(x: Any) -> Any:
         if isinstance(x, np.generic | np.ndarray):
@@ -63,18 +66,18 @@ def described(value: Any) -> Any:
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(described(value), sort_keys=True).encode()).hexdigest()[:8]
+    return hashlib.sha256(json.dumps(to_plain(value), sort_keys=True).encode()).hexdigest()[:8]
 
 
 def label(algo: Any) -> str:
     kind = algorithm_class(algo)
     name = kind.about.name if REGISTRY.get(kind.about.name) is kind else kind.__name__
-    chosen = described(algo) if isinstance(algo, Algorithm) else {}
-    return "-".join([name, *(f"{key}={shown(value)}" for key, value in chosen.items())])
+    chosen = to_plain(algo) if isinstance(algo, Algorithm) else {}
+    return "-".join([name, *(f"{key}={as_text(value)}" for key, value in chosen.items())])
 
 
 def read_seeds(seeds: Any) -> list[int]:
-    """Whole numbers, or text such as "0,1,2" or "0-9"."""
+    """Read whole numbers, or text such as "0,1,2" or "0-9"."""
     if isinstance(seeds, str):
         found = [
             re.fullmatch(r"(\d{1,30})(?:\s*-\s*(\d{1,30}))?", p.strip()) for p in seeds.split(",")
@@ -116,7 +119,9 @@ def check_keywords(shared: dict[str, Any], varied: Iterable[str]) -> None:
                 "If it is none, rename it."
             )
         if key == "algo":
-            raise OptionError("algo is no option. A sweep takes a list of algorithms, as ppo,dqn.")
+            raise OptionError(
+                "algo is not an option. A sweep takes a list of algorithms, as ppo,dqn."
+            )
         if shared.get(key) is not None:
             raise OptionError(f"{key} is both set and varied. Choose one.")
 
@@ -133,7 +138,7 @@ def merged(shared: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
 
 
 class Checker:
-    """Refuses what `train` would, as far as that needs no tracing."""
+    """It refuses what `train` would, as far as that needs no tracing."""
 
     def __init__(self) -> None:
         self._opened: set[str] = set()
@@ -151,10 +156,10 @@ class Checker:
 
     def _note(self, keywords: dict[str, Any], digests: dict[str, str]) -> None:
         for name, value in (keywords.get("env_kwargs") or {}).items():
-            if shown(value).strip('"').startswith("<"):
+            if as_text(value).strip('"').startswith("<"):
                 self.digests.setdefault(f"{ENV_KEYWORD}{name}", fingerprint({name: value}))
         for keyword, found in digests.items():
-            self.digests.setdefault(f"{keyword} {shown(keywords.get(keyword))}", found)
+            self.digests.setdefault(f"{keyword} {as_text(keywords.get(keyword))}", found)
 
     def _is_batchable(self, keywords: dict[str, Any], plan: Plan) -> bool:
         config, factory = plan.config, plan.factory
@@ -182,7 +187,7 @@ def _values(key: Any, values: Any) -> list[Any]:
     ):
         raise OptionError(f"The grid needs a list of values for {key}, not {values!r}.")
     values = [x.item() if isinstance(x, np.generic) else x for x in values[: MOST_RUNS + 1]]
-    _distinct(f"The grid's {key}", [shown(value) for value in values])
+    _distinct(f"The grid's {key}", [as_text(value) for value in values])
     return values
 
 

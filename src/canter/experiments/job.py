@@ -64,7 +64,7 @@ class Job:
         return self.result_of(self._run)
 
     def result_of(self, run_it: Callable[[], Run]) -> Result:
-        """Never raises for what went wrong in the run."""
+        """Never raise for what went wrong in the run."""
         started = time.perf_counter()
         with warnings.catch_warnings(record=True) as caught:
             try:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from canter.core.credentials import redacted
 from canter.core.errors import StorageError
-from canter.experiments.grid import described, shown
+from canter.experiments.grid import as_text, to_plain
 from canter.experiments.job import PLACEMENT, Status
 from canter.runs import folder
 from canter.runs.migration import OLD_PRESET, with_old_preset
@@ -20,15 +20,19 @@ _FREE_TO_CHANGE = *PLACEMENT, "callback"
 
 
 def essentials(keywords: dict[str, Any]) -> dict[str, Any]:
-    """What must stay the same for old and new runs to belong together."""
+    """Return what must stay the same for old and new runs to belong together."""
     kept = {k: v for k, v in keywords.items() if k not in _FREE_TO_CHANGE and v is not None}
     if isinstance(kept.get("steps"), str | float):  # 1e5 is 100000
         kept["steps"] = int(float(kept["steps"]))
-    return described(kept)
+    return to_plain(kept)
 
 
-def as_begun(file: Path | None, keywords: dict[str, Any], overwrite: bool) -> dict[str, Any]:
-    """The keywords under which new runs get the defaults and presets that the earlier ones had."""
+def with_original_defaults(
+    file: Path | None, keywords: dict[str, Any], overwrite: bool
+) -> dict[str, Any]:
+    """Return the keywords under which new runs get the defaults and presets that the earlier ones
+    had.
+    """
     if file is None or overwrite or not file.exists():
         return keywords
     stored = read_json(file, "list of runs")
@@ -64,7 +68,7 @@ class Manifest:
         digests: dict[str, str],
         overwrite: bool,
     ) -> Iterator["Manifest"]:
-        """Holds the folder's lock."""
+        """Hold the folder's lock."""
         manifest = cls(path and path / name, essentials(keywords), dict(digests))
         if path is None:
             yield manifest
@@ -98,8 +102,8 @@ class Manifest:
             self.replaced = list(runs)
             return
         changes = [
-            f"with {key} {shown(before.get(key, 'unset'))}, and now it is "
-            f"{shown(self._given.get(key, 'unset'))}"
+            f"with {key} {as_text(before.get(key, 'unset'))}, and now it is "
+            f"{as_text(self._given.get(key, 'unset'))}"
             for key in sorted(before.keys() | self._given.keys())
             if before.get(key) != self._given.get(key)
         ]

@@ -38,7 +38,9 @@ class Devices:
         self._whole = NamedSharding(Mesh(chosen, (AXIS,)), PartitionSpec()) if count > 1 else None
 
     def suited_to(self, typical_product: float) -> "Devices":
-        """The same, but on one thread of a CPU if that is quicker for products of this size."""
+        """Return the same devices, but on one thread of a CPU if that is quicker for such
+        products.
+        """
         suited = copy.copy(self)
         if self.kind == "cpu" and self.count == 1:
             small = typical_product < threads.WORTH_SHARING
@@ -47,7 +49,7 @@ class Devices:
 
     @property
     def leads(self) -> bool:
-        """Whether this is the process that writes the run folder."""
+        """Tell whether this is the process that writes the run folder."""
         return self.rank == 0
 
     def in_use(self) -> AbstractContextManager:
@@ -68,7 +70,7 @@ class Devices:
         )
 
     def local(self, tree: Tree) -> Tree:
-        """The first device's copy of what a compiled call gave."""
+        """Return the first device's copy of what a compiled call gave."""
         if self._whole is None:
             return tree
         return jax.tree.map(

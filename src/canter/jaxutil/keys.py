@@ -14,7 +14,7 @@ KEY_KIND = "philox4x32"  # as quick on a CPU as JAX's default, and quicker to co
 
 
 class Stream(IntEnum):
-    """The independent uses of a run's seed."""
+    """This is the independent uses of a run's seed."""
 
     MODEL = 0
     LOOP = 1
@@ -31,7 +31,7 @@ def key_data(seed: int, stream: Stream, position: int = 0) -> np.ndarray:
 
 
 def derived_seed(seed: int, stream: Stream, position: int = 0) -> int:
-    """A seed for environments, well clear of the small ones that people evaluate with."""
+    """Return a seed for environments, well clear of the small ones that people evaluate with."""
     return 2**29 + int(key_data(seed, stream, position)[0]) % 2**30
 
 

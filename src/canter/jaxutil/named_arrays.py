@@ -12,7 +12,10 @@ from canter.core.errors import StorageError
 
 
 def arrays_by_name(tree: Tree) -> dict[str, Any]:
-    """The arrays of a tree by name. A name joins the fields that lead to the array with dots."""
+    """Return the arrays of a tree by name.
+
+    A name joins the fields that lead to the array with dots.
+    """
 
     def part(key: Any) -> str:
         return quote(jax.tree_util.keystr((key,), simple=True)).replace(".", "%2E")
@@ -21,7 +24,7 @@ def arrays_by_name(tree: Tree) -> dict[str, Any]:
 
 
 def tree_from_arrays(like: Tree, arrays: dict[str, np.ndarray], path: Path) -> Tree:
-    """A tree such as `like`, from the arrays that were read at `path`."""
+    """Return a tree such as `like`, from the arrays that were read at `path`."""
     leaves = []
     for name, wanted in arrays_by_name(like).items():
         if name not in arrays:

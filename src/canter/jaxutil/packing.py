@@ -52,5 +52,5 @@ class Packing:
 
 
 def _is_traced(array: AnyArray) -> bool:
-    """Or would be, but for debugging."""
+    """Tell whether the array is traced, or would be but for debugging."""
     return isinstance(array, jax.Array if is_debugging() else jax.core.Tracer)

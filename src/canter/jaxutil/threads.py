@@ -28,7 +28,7 @@ def one_thread_cpu() -> Any:
 
 
 def typical_product(jaxpr: Any) -> float:
-    """The size of the matrix product that the average multiplication is part of."""
+    """Return the size of the matrix product that the average multiplication is part of."""
     products = list(_products(jaxpr, 1))
     work = sum(times * size for times, size in products)
     return sum(times * size**2 for times, size in products) / max(work, 1)

@@ -19,7 +19,7 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 
 
 def shapes_of(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`jax.eval_shape`. In debugging, the function runs once, on zeros."""
+    """Do as `jax.eval_shape` does. In debugging, the function runs once, on zeros."""
     if not is_debugging():
         return jax.eval_shape(function, *arguments)
     result = jit(function)(*arguments)
@@ -27,7 +27,7 @@ def shapes_of(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def for_each(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.vmap`, over the first axis of all arguments."""
+    """Apply `jax.vmap` over the first axis of all arguments."""
     if not is_debugging():
         return jax.vmap(function)
 

@@ -41,7 +41,7 @@ def standardize(
 def explained_variance(
     target: Float[Array, "*rows"], error: Float[Array, "*rows"], keep: Bool[Array, "*rows"] | None
 ) -> Float[Array, ""]:
-    """1 for a perfect estimate, and 0 for one that is no better than a constant."""
+    """Return 1 for a perfect estimate, and 0 for one that is no better than a constant."""
     whole, left = (masked_mean((x - masked_mean(x, keep)) ** 2, keep) for x in (target, error))
     return jnp.where(whole > 0, 1 - left / whole, 0)
 
@@ -49,13 +49,16 @@ def explained_variance(
 def inverse_variance_mean(
     means: Float[Array, " n *rows"], variances: Float[Array, " n *rows"]
 ) -> Float[Array, "*rows"]:
-    """The mean of several estimates that has the least variance, if they are independent."""
+    """Return the mean of several estimates that has the least variance, if they are independent."""
     weights = 1 / (variances + 1e-8)
     return (weights * means).sum(0) / weights.sum(0)
 
 
 class Moments(NamedTuple):
-    """The mean and variance of all samples so far. Before the first, they are 0 and 1."""
+    """This holds the mean and variance of all samples so far.
+
+    Before the first, they are 0 and 1.
+    """
 
     samples: Float[Array, ""]
     mean: Float[Array, "*shape"]

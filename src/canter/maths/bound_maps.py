@@ -30,7 +30,7 @@ def to_interval(x: AnyArray, bounds: Bounds, limits: Bounds, kind: str) -> AnyAr
 
 
 def _anchor(bounds: Bounds) -> AnyArray:
-    """Where x = 0 goes: to the action 0, or as near to it as the bounds allow."""
+    """Return where x = 0 goes: to the action 0, or as near to it as the bounds allow."""
     lower, upper = bounds
     xp = namespace(lower)
     nearest_zero = xp.minimum(xp.maximum(0, lower + ANCHOR_MARGIN), upper - ANCHOR_MARGIN)

@@ -12,7 +12,10 @@ FlatMask = Bool[Array, "*batch choices"] | None
 
 
 def legal_by_branch(branches: Branches, mask: FlatMask) -> Bool[Array, "*b branch widest"] | None:
-    """The mask with one row for each branch. Narrower branches are padded with illegal choices."""
+    """Return the mask with one row for each branch.
+
+    Narrower branches are padded with illegal choices.
+    """
     sizes = np.array(branches)[:, None]
     slots = np.arange(sizes.max())
     exists = slots < sizes
@@ -33,7 +36,7 @@ def legal_joint(branches: Branches, mask: FlatMask) -> Bool[Array, "*batch joint
 
 
 def joint_sums(branches: Branches, x: Float[Array, "*b branch widest"]) -> Float[Array, "*b joint"]:
-    """For each joint action, the sum of `x` over its parts."""
+    """Return, for each joint action, the sum of `x` over its parts."""
     total = x[..., 0, : branches[0]]
     for index, size in enumerate(branches[1:], 1):
         total = (total[..., None] + x[..., index, None, :size]).reshape(*total.shape[:-1], -1)
@@ -51,7 +54,9 @@ def from_joint(branches: Branches, joint: Int[Array, "*batch"]) -> Int[Array, "*
 
 
 def as_inputs(branches: Branches, action: Array) -> Float[Array, "*batch inputs"]:
-    """For a network: each choice one-hot, and then any point, clipped as the environment's is."""
+    """Encode an action for a network: each choice one-hot, then any point, clipped as the
+    environment's is.
+    """
     picks = (action[..., part, None] == np.arange(size) for part, size in enumerate(branches))
     point = action[..., len(branches) :].astype(jnp.float32)
     point *= jax.lax.stop_gradient(1 / jnp.maximum(jnp.abs(point), 1))  # a clip that has a slope

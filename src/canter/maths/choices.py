@@ -19,7 +19,9 @@ def greedy(values: Values, legal: Legal = None) -> Choice:
 def epsilon_greedy(
     draws: Draws, values: Values, epsilon: Float[Array, ""] | float, legal: Legal = None
 ) -> Choice:
-    """Uniform with probability `epsilon` and greedy otherwise, by one coin for each row."""
+    """Choose uniformly with probability `epsilon` and greedily otherwise, by one coin for each
+    row.
+    """
     coin, random_values = draws[..., :1], draws[..., 1:]
     return greedy(jnp.where(coin < epsilon, random_values, values), legal)
 
@@ -59,7 +61,7 @@ def initial_draws(correlation: float | None, *shape: int) -> Draws | None:
 
 
 def gather(values: Values, action: Choice) -> Float[Array, "*batch"]:
-    """The value of each row's action. As a masked sum, its gradient needs no scatter."""
+    """Return the value of each row's action. As a masked sum, its gradient needs no scatter."""
     return jnp.where(action[..., None] == jnp.arange(values.shape[-1]), values, 0).sum(-1)
 
 
@@ -70,7 +72,7 @@ def best_sample(
 
 
 def shuffles(key: PRNGKeyArray, count: int, size: int) -> Int[Array, "count size"]:
-    """`count` random orders of `range(size)`.
+    """Return `count` random orders of `range(size)`.
 
     Each index is sorted with random bits above it in one word, which is several times quicker on
     a CPU than sorting two arrays together. Long orders need the room, so they go the usual way.
@@ -84,5 +86,5 @@ def shuffles(key: PRNGKeyArray, count: int, size: int) -> Int[Array, "count size
 
 
 def minibatches(key: PRNGKeyArray, epochs: int, rows: int, size: int) -> Int[Array, "count size"]:
-    """The rows of each minibatch of each epoch. An epoch leaves out a random remainder."""
+    """Return the rows of each minibatch of each epoch. An epoch leaves out a random remainder."""
     return shuffles(key, epochs, rows)[:, : rows // size * size].reshape(-1, size)

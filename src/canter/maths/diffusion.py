@@ -29,12 +29,12 @@ class Diffusion(NamedTuple):
         return cls(*(jnp.asarray(x, jnp.float32) for x in (beta, signal[1:], signal[:-1])))
 
     def noised(self, clean: Array, level: Int[Array, "*rows"], noise: Array) -> Array:
-        """Equation 4."""
+        """This is equation 4."""
         signal = expand_like(self.signal[level], clean)
         return jnp.sqrt(signal) * clean + jnp.sqrt(1 - signal) * noise
 
     def posterior(self, clean: Array, noisy: Array, level: Int[Array, ""]) -> tuple[Array, Array]:
-        """The mean and variance of the sample one level down (equation 7)."""
+        """Return the mean and variance of the sample one level down (equation 7)."""
         beta, signal, before = (x[level] for x in self)
         mean = beta * jnp.sqrt(before) * clean + (1 - before) * jnp.sqrt(1 - beta) * noisy
         return mean / (1 - signal), beta * (1 - before) / (1 - signal)

@@ -37,7 +37,7 @@ clip_log_std.defvjp(lambda log_std: (jnp.clip(log_std, *LOG_STD_RANGE), log_std)
 
 
 def uniform_from(noise: Point) -> Point:
-    """Standard normal noise, spread evenly over the unit box."""
+    """Spread standard normal noise evenly over the unit box."""
     return erf(noise / math.sqrt(2))
 
 
@@ -56,7 +56,7 @@ def exploration_noise(
 
 
 class Categorical(NamedTuple):
-    """An independent choice in each branch."""
+    """This is an independent choice in each branch."""
 
     log_probs: Float[Array, "*batch branch choices"]
 
@@ -81,12 +81,12 @@ class Categorical(NamedTuple):
         return -(jnp.exp(self.log_probs) * self.log_probs).sum((-2, -1))
 
     def kl(self, other: "Categorical") -> PerRow:
-        """KL(self ‖ other)."""
+        """Return KL(self ‖ other)."""
         return (jnp.exp(self.log_probs) * (self.log_probs - other.log_probs)).sum((-2, -1))
 
 
 class Gaussian(NamedTuple):
-    """A diagonal Gaussian. The core clips what falls outside the unit box."""
+    """This is a diagonal Gaussian. The core clips what falls outside the unit box."""
 
     mean: Point
     log_std: Point
@@ -105,14 +105,14 @@ class Gaussian(NamedTuple):
         return (self.log_std + 0.5 + _LOG_ROOT_TWO_PI).sum(-1)
 
     def kl(self, other: "Gaussian") -> PerRow:
-        """KL(self ‖ other)."""
+        """Return KL(self ‖ other)."""
         shift = (self.mean - other.mean) * jnp.exp(-other.log_std)
         log_ratio = self.log_std - other.log_std
         return (0.5 * (jnp.expm1(2 * log_ratio) + shift**2) - log_ratio).sum(-1)
 
 
 class Hybrid(NamedTuple):
-    """Independent choices and a point. An action has them side by side, as floats."""
+    """This is independent choices and a point. An action has them side by side, as floats."""
 
     choice: Categorical
     point: Gaussian
@@ -136,13 +136,13 @@ class Hybrid(NamedTuple):
 
 
 class TanhGaussian(NamedTuple):
-    """The tanh of a Gaussian (Haarnoja et al. 2018, appendix C)."""
+    """This is the tanh of a Gaussian (Haarnoja et al. 2018, appendix C)."""
 
     mean: Point
     log_std: Point
 
     def from_noise(self, z: Point) -> tuple[Point, PerRow]:
-        """The sample that standard normal noise stands for, and its log-probability."""
+        """Return the sample that standard normal noise stands for, and its log-probability."""
         u = self.mean + jnp.exp(self.log_std) * z
         log_slope = 2 * (math.log(2) - u - jax.nn.softplus(-2 * u))  # ln(1 - tanh² u), stably
         return jnp.tanh(u), (_normal_log_density(z) - self.log_std - log_slope).sum(-1)
@@ -152,7 +152,7 @@ class TanhGaussian(NamedTuple):
 
 
 class TruncatedGaussian(NamedTuple):
-    """A Gaussian cut off at ±1, with `location` between the two."""
+    """This is a Gaussian cut off at ±1, with `location` between the two."""
 
     location: Point
     log_std: Point
@@ -162,7 +162,9 @@ class TruncatedGaussian(NamedTuple):
         return (-1 - self.location) * precision, (1 - self.location) * precision
 
     def from_noise(self, noise: Point) -> tuple[Point, PerRow]:
-        """By the inverse of the distribution function, so the sample is differentiable."""
+        """Sample by the inverse of the distribution function, so that the sample is
+        differentiable.
+        """
         low, high = (erf(edge / math.sqrt(2)) for edge in self._edges())
         quantile = low + (high - low) * (1 + uniform_from(noise)) / 2
         z = math.sqrt(2) * erfinv(jnp.clip(quantile, -1 + 1e-6, 1 - 1e-6))
@@ -170,7 +172,7 @@ class TruncatedGaussian(NamedTuple):
         return action, (_normal_log_density(z) - self.log_std - jnp.log((high - low) / 2)).sum(-1)
 
     def greedy_action(self) -> Point:
-        """The mean, which lies nearer the middle than the location does."""
+        """Return the mean, which lies nearer the middle than the location does."""
         low, high = self._edges()
         mass = (erf(high / math.sqrt(2)) - erf(low / math.sqrt(2))) / 2
         pull = jnp.exp(_normal_log_density(low)) - jnp.exp(_normal_log_density(high))

@@ -18,7 +18,7 @@ def energy_gradient(energy: Energy, points: Points) -> Points:
 
 
 def resample(energy: Energy, points: Points, key: PRNGKeyArray) -> Points:
-    """Algorithm 1: draw again in proportion to exp(−E), and add ever less noise.
+    """This is algorithm 1: draw again in proportion to exp(−E), and add ever less noise.
 
     All rows of the batch share the random numbers.
     """
@@ -36,7 +36,7 @@ def resample(energy: Energy, points: Points, key: PRNGKeyArray) -> Points:
 def langevin(
     energy: Energy, points: Points, key: PRNGKeyArray, steps: int, *, shared_noise: bool = False
 ) -> Points:
-    """Noisy steps down the energy, at a rate that falls as a square."""
+    """Take noisy steps down the energy, at a rate that falls as a square."""
     count, batch, size = points.shape
     left = (1 - jnp.linspace(0, 1, steps)) ** 2
     rates = LAST_LANGEVIN_RATE + (FIRST_LANGEVIN_RATE - LAST_LANGEVIN_RATE) * left

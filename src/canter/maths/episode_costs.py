@@ -14,7 +14,10 @@ LEVEL_MEMORY = 0.8
 
 
 class RecentCost(NamedTuple):
-    """Means over the newest complete group of episodes. All are zero before the first."""
+    """This holds means over the newest complete group of episodes.
+
+    All are zero before the first.
+    """
 
     cost: Scalar
     length: Scalar
@@ -26,7 +29,7 @@ class RecentCost(NamedTuple):
         return cls(jnp.zeros(()), jnp.zeros(()), jnp.zeros(()), jnp.zeros(3))
 
     def add(self, ended: Totals, group_steps: int) -> tuple["RecentCost", Bool[Array, ""]]:
-        """Also whether that completed a group: episodes of `group_steps` steps or more in all."""
+        """Add episodes, and tell whether that completed a group of `group_steps` steps or more."""
         gathered = self.gathered + jnp.stack([ended.cost, ended.length, ended.episodes])
         complete = gathered[1] >= group_steps
         cost, length = gathered[:2] / jnp.maximum(gathered[2], 1)
@@ -37,7 +40,7 @@ class RecentCost(NamedTuple):
 
 
 def excess(cost: Scalar, aim: Scalar | float, level: Scalar) -> Scalar:
-    """`cost − aim`, as a share of the aim or of the costs' `level`, whichever is larger.
+    """Return `cost − aim`, as a share of the aim or of the costs' `level`, whichever is larger.
 
     So one rate for a multiplier serves any unit of cost, and a limit of zero too.
     """

@@ -13,7 +13,7 @@ LARGEST_LOG_RATIO = 20.0
 
 
 def huber(error: Float[Array, "*rows"], delta: float | None) -> Float[Array, "*rows"]:
-    """Half the squared error up to `delta` (everywhere, if None), and linear beyond."""
+    """Return half the squared error up to `delta` (everywhere, if None), and linear beyond."""
     if delta is None:
         return 0.5 * error**2
     inner = jnp.minimum(jnp.abs(error), delta)
@@ -40,14 +40,16 @@ def q_learning_target(
     next_q_to_choose: Float[Array, "batch actions"],
     next_legal: Bool[Array, "batch actions"] | None,
 ) -> Float[Array, " batch"]:
-    """Q-learning if both sets of values are the same, else double Q (van Hasselt et al. 2016)."""
+    """This is Q-learning if both sets of values are the same, else double Q (van Hasselt et al.
+    2016).
+    """
     return reward + discount * gather(next_q, greedy(next_q_to_choose, next_legal))
 
 
 def clipped_surrogate(
     ratio: Float[Array, "*rows"], advantage: Float[Array, "*rows"], clip_range: float
 ) -> Float[Array, "*rows"]:
-    """The objective that PPO maximises (Schulman et al. 2017, equation 7)."""
+    """Return the objective that PPO maximises (Schulman et al. 2017, equation 7)."""
     clipped = jnp.clip(ratio, 1 - clip_range, 1 + clip_range)
     return jnp.minimum(ratio * advantage, clipped * advantage)
 
@@ -71,7 +73,7 @@ def ratio_metrics(log_ratio: Float[Array, "*rows"], clip_range: float) -> dict[s
 def dual_clip_surrogate(
     surrogate: Float[Array, "*rows"], advantage: Float[Array, "*rows"], limit: float
 ) -> Float[Array, "*rows"]:
-    """Where the advantage is negative, no lower than `limit` times it (Ye et al. 2020, eq. 5)."""
+    """Floor the objective at `limit` times a negative advantage (Ye et al. 2020, eq. 5)."""
     return jnp.where(advantage < 0, jnp.maximum(surrogate, limit * advantage), surrogate)
 
 
@@ -94,7 +96,7 @@ def value_loss(
 
 
 def midpoints(count: int) -> Float[Array, " count"]:
-    """Of `count` equal parts of the unit interval."""
+    """Return the midpoints of `count` equal parts of the unit interval."""
     return (jnp.arange(count) + 0.5) / count
 
 
@@ -105,7 +107,9 @@ def quantile_huber(
     levels: Float[Array, "batch n"] | None = None,
     chances: Float[Array, "batch m"] | None = None,  # of the targets, if they are not equal
 ) -> Float[Array, " batch"]:
-    """For estimates of the quantiles at `levels`, or midpoints (Dabney et al. 2018, eq. 10)."""
+    """Return the quantile Huber loss for estimates of the quantiles at `levels`, or midpoints
+    (Dabney et al. 2018, eq. 10).
+    """
     levels = (midpoints(quantiles.shape[-1]) if levels is None else levels)[..., None]
     errors = targets[:, None, :] - quantiles[:, :, None]
     losses = jnp.abs(levels - (errors < 0)) * huber(errors, delta)
@@ -140,18 +144,20 @@ def large_margin(
     margin: float,
     legal: Bool[Array, "batch actions"] | None,
 ) -> Float[Array, " batch"]:
-    """Zero once `action` leads all others by `margin` (Hester et al. 2018, after Piot et al.)."""
+    """Return a loss that is zero once `action` leads all others by `margin` (Hester et al. 2018,
+    after Piot et al.).
+    """
     raised = q + margin * (action[:, None] != jnp.arange(q.shape[-1]))
     return gather(raised, greedy(raised, legal)) - gather(q, action)
 
 
 def value_rescale(x: Float[Array, "*rows"], eta: float) -> Float[Array, "*rows"]:
-    """h(x) = sign(x) (√(|x| + 1) − 1) + ηx (Pohlen et al. 2018)."""
+    """Return h(x) = sign(x) (√(|x| + 1) − 1) + ηx (Pohlen et al. 2018)."""
     return x / (jnp.sqrt(jnp.abs(x) + 1) + 1) + eta * x
 
 
 def inverse_value_rescale(y: Float[Array, "*rows"], eta: float) -> Float[Array, "*rows"]:
-    """h⁻¹(y), in a form that loses no digits to a small η."""
+    """Return h⁻¹(y), in a form that loses no digits to a small η."""
     slope = 1 + 2 * eta
     root = 2 * jnp.abs(y) / (slope + jnp.sqrt(slope**2 + 4 * eta * jnp.abs(y)))  # √(|x| + 1) − 1
     return jnp.sign(y) * root * (root + 2)
@@ -167,26 +173,28 @@ def info_nce(
 
 
 def expectile(error: Float[Array, "*rows"], level: float) -> Float[Array, "*rows"]:
-    """The squared error, weighted by `level` above the estimate and by 1 − `level` below it."""
+    """Return the squared error, weighted by `level` above the estimate and by 1 − `level` below
+    it.
+    """
     return jnp.abs(level - (error < 0)) * error**2
 
 
 def mean_cosines(gradients: Float[Array, "n batch size"]) -> Float[Array, " batch"]:
-    """Σ cos(gᵢ, gⱼ) over all i ≠ j, divided by n − 1 (An et al. 2021, equation 4)."""
+    """Return Σ cos(gᵢ, gⱼ) over all i ≠ j, divided by n − 1 (An et al. 2021, equation 4)."""
     units = gradients / jnp.sqrt((gradients**2).sum(-1, keepdims=True) + 1e-12)
     return ((units.sum(0) ** 2).sum(-1) - (units**2).sum((0, -1))) / (len(units) - 1)
 
 
 def lagrangian(gain: Array, cost: Any, multiplier: Float[Array, ""]) -> Array:
-    """The Lagrangian, scaled so that a large multiplier does not make the steps larger."""
+    """Return the Lagrangian, scaled so that a large multiplier does not make the steps larger."""
     return (gain - multiplier * cost) / (1 + multiplier)
 
 
 def soft_chi_ratio(x: Float[Array, "*rows"]) -> Float[Array, "*rows"]:
-    """(f′)⁻¹(x), where f(w) is w (ln w − 1) + 1 below 1 and (w − 1)² / 2 above."""
+    """Return (f′)⁻¹(x), where f(w) is w (ln w − 1) + 1 below 1 and (w − 1)² / 2 above."""
     return jnp.where(x < 0, jnp.exp(jnp.minimum(x, 0)), x + 1)
 
 
 def soft_chi_conjugate(x: Float[Array, "*rows"]) -> Float[Array, "*rows"]:
-    """The maximum of w x − f(w), for the same f. Its slope is `soft_chi_ratio`."""
+    """Return the maximum of w x − f(w), for the same f. Its slope is `soft_chi_ratio`."""
     return jnp.where(x < 0, jnp.expm1(jnp.minimum(x, 0)), 0.5 * x**2 + x)

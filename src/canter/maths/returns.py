@@ -14,7 +14,9 @@ Flags = Bool[Array, " time *batch"]
 
 
 def discounted_sums(gain: PerStep, factor: PerStep) -> PerStep:
-    """The solution of x[t] = gain[t] + factor[t] · x[t + 1], with nothing beyond the last step."""
+    """Return the solution of x[t] = gain[t] + factor[t] · x[t + 1], with nothing beyond the last
+    step.
+    """
 
     def back(later: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
         total = now[0] + now[1] * later
@@ -24,7 +26,7 @@ def discounted_sums(gain: PerStep, factor: PerStep) -> PerStep:
 
 
 def _later(x: PerStep) -> PerStep:
-    """The next step's value, and zero at the last."""
+    """Return the next step's value, and zero at the last."""
     return jnp.concatenate([x[1:], jnp.zeros_like(x[:1])])
 
 
@@ -42,7 +44,10 @@ def gae(
 
 
 class Trajectory(NamedTuple):
-    """Steps in order, perhaps of several episodes. A `next_value` is that of the true successor."""
+    """This is steps in order, perhaps of several episodes.
+
+    A `next_value` is that of the true successor.
+    """
 
     reward: PerStep
     discount: PerStep  # zero on termination
@@ -64,11 +69,11 @@ class Trajectory(NamedTuple):
         return jnp.where(self.last, 0, self.discount * weight)
 
     def returns(self) -> PerStep:
-        """The discounted rewards up to the episode's end, or the last step here."""
+        """Return the discounted rewards up to the episode's end, or the last step here."""
         return discounted_sums(self.reward, self._trace(1.0))
 
     def n_step_returns(self, next_value: PerStep, n: int) -> PerStep:
-        """Shorter where fewer than `n` steps are left."""
+        """Return n-step returns, which are shorter where fewer than `n` steps are left."""
         returns = self._one_step(next_value)
         for _ in range(n - 1):
             returns = self._one_step(jnp.where(self._goes_on, _later(returns), next_value))
@@ -80,14 +85,18 @@ class Trajectory(NamedTuple):
         return discounted_sums(self._one_step((1 - mix) * next_value), self.discount * mix)
 
     def retrace(self, q: PerStep, next_value: PerStep, ratio: PerStep, lambda_: float) -> PerStep:
-        """Targets for `q`, the values of the actions taken (Munos et al. 2016, equation 3)."""
+        """Return targets for `q`, the values of the actions taken (Munos et al. 2016, equation
+        3).
+        """
         trace = self._trace(lambda_ * _later(jnp.minimum(ratio, 1)))
         return q + discounted_sums(self._one_step(next_value) - q, trace)
 
     def v_trace(
         self, value: PerStep, next_value: PerStep, rho: PerStep, c: PerStep
     ) -> tuple[PerStep, PerStep]:
-        """The actor's advantages, and the critic's targets (Espeholt et al. 2018, section 4)."""
+        """Return the actor's advantages, and the critic's targets (Espeholt et al. 2018, section
+        4).
+        """
         error = rho * (self._one_step(next_value) - value)
         correction = discounted_sums(error, self._trace(c))
         return error + self._trace(rho) * _later(correction), value + correction

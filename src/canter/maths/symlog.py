@@ -18,27 +18,32 @@ def symexp(x: Array) -> Array:
 
 
 def two_hot(x: Float[Array, "*rows"], count: int) -> Float[Array, "*rows count"]:
-    """Weights on the two bins nearest to symlog(x), whose mean is that number (equation 9)."""
+    """Return weights on the two bins nearest to symlog(x), whose mean is that number (equation
+    9).
+    """
     place = (jnp.clip(symlog(x), -WIDEST, WIDEST) + WIDEST) * ((count - 1) / (2 * WIDEST))
     return jnp.maximum(1 - jnp.abs(place[..., None] - jnp.arange(count)), 0)
 
 
 def leaning_to_zero(count: int) -> Float[Array, " count"]:
-    """Logits to start from. Else a head first spends its hidden units on ruling out far bins."""
+    """Return logits to start from.
+
+    Else a head first spends its hidden units on ruling out far bins.
+    """
     return -2 * jnp.abs(jnp.linspace(-WIDEST, WIDEST, count))
 
 
 class TwoHot(NamedTuple):
-    """A distribution over evenly spaced bins in symlog units."""
+    """This is a distribution over evenly spaced bins in symlog units."""
 
     logits: Float[Array, "*rows bins"]
 
     def mean(self) -> Float[Array, "*rows"]:
-        """Equation 8."""
+        """This is equation 8."""
         bins = jnp.linspace(-WIDEST, WIDEST, self.logits.shape[-1])
         return symexp((jax.nn.softmax(self.logits) * bins).sum(-1))
 
     def loss(self, *targets: Float[Array, "*rows"]) -> Float[Array, "*rows"]:
-        """Equation 10, summed over the targets."""
+        """This is equation 10, summed over the targets."""
         wanted = sum(two_hot(jax.lax.stop_gradient(x), self.logits.shape[-1]) for x in targets)
         return -(wanted * jax.nn.log_softmax(self.logits)).sum(-1)

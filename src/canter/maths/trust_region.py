@@ -13,7 +13,7 @@ TINY = 1e-20
 
 
 def conjugate_gradient(product: Callable[[Vector], Vector], b: Vector, iterations: int) -> Vector:
-    """H⁻¹b, approximately."""
+    """Return H⁻¹b, approximately."""
 
     def refine(_: int, carried: tuple[Vector, Vector, Vector]) -> tuple[Vector, Vector, Vector]:
         x, residual, direction = carried

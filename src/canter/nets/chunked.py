@@ -17,7 +17,8 @@ MOST_PIECES, CACHED = 8, 2**17  # numbers in a layer of one piece
 def mean_in_pieces(
     loss: Callable[[Any, Tree], Array], params: Any, rows: Tree, activations: int
 ) -> Float[Array, ""]:
-    """`loss(params, rows)`, which is a mean over their first axis, with its gradient in `params`.
+    """Return `loss(params, rows)`, which is a mean over their first axis, with its gradient in
+    `params`.
 
     `activations` counts the numbers in the widest layer, over all rows. On a CPU, those of one
     piece stay in the cache between the two passes.

@@ -36,7 +36,7 @@ class Contrast(eqx.Module):
     def losses(
         self, network: Network, value: Tree, next_value: Tree, keep: Bool[Array, " rows"] | None
     ) -> Float[Array, " rows"]:
-        """Equations 2 and 3, as means over the patches."""
+        """These are equations 2 and 3, as means over the patches."""
         later = _patches(network, next_value)
         whole = self.global_local(network.features(value).reshape(-1, network.width))
         losses = info_nce(jnp.einsum("ic,jpc->pij", whole, later), keep)

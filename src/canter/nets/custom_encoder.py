@@ -17,7 +17,10 @@ from canter.jaxutil.tracing import for_each, shapes_of
 
 @dataclass(frozen=True)
 class _Skeleton:
-    """All of the module but its weights. Two of one class and space are equal, lambdas or not."""
+    """This is all of the module but its weights.
+
+    Two of one class and space are equal, lambdas or not.
+    """
 
     identity: tuple[int, str]
     space: CustomEncoded = field(compare=False)
@@ -50,7 +53,7 @@ class CustomEncoder(eqx.Module):
 
 
 def _checked(space: CustomEncoded, key: PRNGKeyArray) -> tuple[Any, int]:
-    """The module, and how many features it gives."""
+    """Return the module, and how many features it gives."""
     who = f"The encoder {name_of(space.encoder)}"
     try:
         module = space.encoder(space.inner, key)

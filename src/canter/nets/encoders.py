@@ -24,7 +24,7 @@ SMALL_CNN = ((16, 4, 2), (32, 3, 1)), 128  # needs sides of 8
 
 
 class Encoded(NamedTuple):
-    """Stands for an observation of which only the features are known, as an imagined one."""
+    """It stands for an observation of which only the features are known, as an imagined one."""
 
     features: Features
 
@@ -102,14 +102,14 @@ class ImageEncoder(eqx.Module):
         return self._to_channels_last(np.empty((1, *self.shape), bool)).shape[1:]
 
     def pixels(self, image: Array) -> Float[Array, "rows y x channels"]:
-        """At most 1, and with the batch axes joined."""
+        """Scale the pixels to at most 1, and join the batch axes."""
         return (
             self._to_channels_last(image.reshape(-1, *self.shape)).astype(jnp.float32)
             / self.brightest
         )
 
     def patches(self, image: Array) -> Float[Array, "rows y x channels"]:
-        """The last convolution's output, with the batch axes joined."""
+        """Return the last convolution's output, with the batch axes joined."""
         x = self.pixels(image)
         for index, convolution in enumerate(self.convolutions):
             x = jax.nn.relu(self.norms[index](convolution(x)) if self.norms else convolution(x))

@@ -25,7 +25,10 @@ def _dot(a: Array, b: Array) -> Array:
 
 @jax.custom_vjp
 def _product(x: Float[Array, "n i"], weight: Float[Array, "i o"]) -> Float[Array, "n o"]:
-    """`x @ weight`. On a CPU, XLA's own form of the weight's gradient misses its quick kernels."""
+    """Return `x @ weight`.
+
+    On a CPU, XLA's own form of the weight's gradient misses its quick kernels.
+    """
     return _dot(x, weight)
 
 
@@ -46,7 +49,7 @@ _product.defvjp(lambda x, weight: (_dot(x, weight), (x, weight)), _product_gradi
 
 
 def _orthogonal(key: PRNGKeyArray, shape: tuple[int, int], gain: float) -> Array:
-    """One matrix at a time, even under `vmap`.
+    """Make one matrix at a time, even under `vmap`.
 
     On a CPU, a batched QR blocks one of XLA's threads while it waits for the others. As many of
     them at once as there are cores would wait for ever.
@@ -60,7 +63,9 @@ class Linear(eqx.Module):
     bias: Float[Array, " outputs"]
 
     def __init__(self, inputs: int, outputs: int, key: PRNGKeyArray, gain: float | None = None):
-        """With a `gain`, orthogonal weights and no bias; else both uniform in ±1/√inputs."""
+        """With a `gain` the weights are orthogonal and the bias zero; else both are uniform in
+        ±1/√inputs.
+        """
         if gain is None:
             limit = max(inputs, 1) ** -0.5
             both = jax.random.uniform(key, (inputs + 1, outputs), minval=-limit, maxval=limit)
@@ -76,7 +81,7 @@ class Linear(eqx.Module):
 
 
 class LayerNorm(eqx.Module):
-    """Ba, Kiros and Hinton 2016, over the last axis."""
+    """This is layer normalisation (Ba, Kiros and Hinton 2016), over the last axis."""
 
     scale: Float[Array, " size"]
     shift: Float[Array, " size"]
@@ -91,7 +96,7 @@ class LayerNorm(eqx.Module):
 
 
 class Convolution(eqx.Module):
-    """An unpadded convolution whose size is a multiple of its stride.
+    """This is an unpadded convolution whose size is a multiple of its stride.
 
     It is a dense layer over patches, because inside a compiled loop on a CPU the gradient of XLA's
     own convolution is about ten times slower.

@@ -20,7 +20,7 @@ Outputs = Float[Array, "*batch outputs"]
 
 
 class Network(eqx.Module):
-    """An encoder, dense layers, a recurrent cell if asked for, and a linear output."""
+    """This is an encoder, dense layers, a recurrent cell if asked for, and a linear output."""
 
     encoder: Encoder
     hidden: tuple[Linear, ...]
@@ -60,11 +60,11 @@ class Network(eqx.Module):
 
     @property
     def width(self) -> int:
-        """Of the features."""
+        """Return the number of features."""
         return len(self.output.weight)
 
     def features(self, value: Tree, action: Array | None = None) -> Features:
-        """What the last hidden layer gives."""
+        """Return what the last hidden layer gives."""
         x = self.encoder(value)
         if action is not None:
             x = jnp.broadcast_to(x, (*action.shape[:-1], x.shape[-1]))
@@ -75,7 +75,7 @@ class Network(eqx.Module):
         return x
 
     def __call__(self, value: Tree, action: Array | None = None) -> Outputs:
-        """For a network without memory. `action` may have more leading axes than `value`."""
+        """Apply a network without memory. `action` may have more leading axes than `value`."""
         return self.output(self.features(value, action))
 
     def initial_state(self) -> Memory | None:
@@ -90,7 +90,7 @@ class Network(eqx.Module):
         return memory, self.output(x)
 
     def unroll(self, memory: Memory | None, value: Tree, last: Bool[Array, "time b"]) -> Outputs:
-        """As `step` along the first axis, with the memory cleared after each episode's end."""
+        """Apply `step` along the first axis, and clear the memory after each episode's end."""
         return self.unroll_features(memory, self.features(value), last).outputs
 
     def unroll_features(
@@ -100,7 +100,9 @@ class Network(eqx.Module):
         last: Bool[Array, "time batch"],
         successors: Features | None = None,
     ) -> Unrolled:
-        """The rest of `unroll`, from the features of the steps and perhaps of their successors."""
+        """Do the rest of `unroll`, from the features of the steps and perhaps of their
+        successors.
+        """
         if self.cell is not None and memory is not None:
             memory, features, successors = self.cell.unroll(memory, features, last, successors)
         after = None if successors is None else self.output(successors)

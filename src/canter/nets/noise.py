@@ -23,7 +23,7 @@ def initial_noise_scales(network: Network, sigma: float) -> Scales:
 
 
 def add_weight_noise(network: Network, scales: Scales, key: PRNGKeyArray) -> Network:
-    """Equations 10 and 11, in the last hidden layer and the output."""
+    """Apply equations 10 and 11 to the last hidden layer and the output."""
 
     def noisy(layer: Linear, scale: Linear, key: PRNGKeyArray) -> Linear:
         normal = jax.random.normal(key, (sum(layer.weight.shape),))

@@ -34,7 +34,10 @@ class Renorm(eqx.Module):
         return (x - mean) * (jax.lax.rsqrt(variance + EPSILON) * self.scale) + self.shift
 
     def on_batch(self, x: Float[Array, "rows size"], warm: Bool[Array, ""]) -> tuple[Rows, Self]:
-        """Algorithm 1, and the layer with its statistics moved. Until `warm`, plain batch norm."""
+        """Apply algorithm 1, and also return the layer with its statistics moved.
+
+        Until `warm`, plain batch norm.
+        """
         mean = x.mean(0)
         variance = ((x - mean) ** 2).mean(0)
         spread, usual = jnp.sqrt(variance + EPSILON), jnp.sqrt(self.variance + EPSILON)
@@ -62,13 +65,16 @@ class RenormCritic(eqx.Module):
         return cls(network, tuple(map(Renorm.before, (*network.hidden, network.output))))
 
     def __call__(self, value: Tree, action: Array) -> Outputs:
-        """With the running statistics."""
+        """Normalise with the running statistics."""
         return self.on_batch(value, action, None)[0]
 
     def on_batch(
         self, value: Tree, action: Array, warm: Bool[Array, ""] | None
     ) -> tuple[Outputs, tuple[Renorm, ...]]:
-        """With the statistics of the batch, unless `warm` is None. Also the moved norms."""
+        """Normalise with the statistics of the batch, unless `warm` is None.
+
+        Also the moved norms.
+        """
         network = self.network
         moved: list[Renorm] = []
         x = jnp.concatenate([network.encoder(value), action], axis=-1)

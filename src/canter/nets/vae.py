@@ -36,7 +36,9 @@ class ActionVae(NamedTuple):
         return jnp.tanh(self.decoder(value, latent))
 
     def losses(self, value: Tree, action: Array, key: PRNGKeyArray) -> tuple[Array, Array]:
-        """The squared error of reconstruction and the KL to the prior, each a mean per element."""
+        """Return the squared error of reconstruction and the KL to the prior, each a mean per
+        element.
+        """
         mean, log_std = jnp.split(self.encoder(value, action), 2, axis=-1)
         posterior = Gaussian(mean, clip_log_std(log_std))
         error = self.decode(value, posterior.sample(key)) - action

@@ -105,7 +105,7 @@ def _takes(make: Any, keywords: Any) -> bool:
 
 
 def algorithm_class(algo: Any) -> type[Algorithm]:
-    """From a name, `module:Class`, a class or a typed config."""
+    """Find the class from a name, `module:Class`, a class or a typed config."""
     if isinstance(algo, str):
         algo = import_attribute(algo) if ":" in algo else find(algo)
     found = type(algo) if isinstance(algo, Algorithm) else algo
@@ -124,10 +124,10 @@ def encoder_class(encoder: Any) -> Any:
 
 
 def encoder_again(options: dict[str, Any], given: Any, algo: Any, trust: bool) -> Any:
-    """That of the stored `options`. It may also come in a typed config."""
+    """Return the encoder of the stored `options`. It may also come in a typed config."""
     given = algo.encoder if given is None and isinstance(algo, Algorithm) else given
     if not isinstance(stored := options.get("encoder"), str | None):
-        raise StorageError(f"The stored name of the encoder is {stored!r}, which is no text.")
+        raise StorageError(f"The stored name of the encoder is {stored!r}, which is not text.")
     if stored is None and given is not None:
         raise OptionError("This was trained with the usual encoder, so it takes no other.")
     return encoder_class(take_again("encoder", stored, given, trust))

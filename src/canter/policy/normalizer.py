@@ -35,7 +35,7 @@ class Normalizer(NamedTuple):
     @classmethod
     def empty(cls, algo: Algorithm, spec: Spec) -> Self:
         def moments(leaf: Any) -> Moments | None:
-            return _unmeasured(leaf.shape) if algo.box_reading.is_standardized(leaf) else None
+            return _empty_moments(leaf.shape) if algo.box_reading.is_standardized(leaf) else None
 
         obs, world = map_leaves(moments, spec.observation_space), None
         if isinstance(spec, TeamSpec) and spec.state_space is not None:
@@ -43,11 +43,13 @@ class Normalizer(NamedTuple):
         if isinstance(spec, TeamSpec) and spec.kinds is not None:
             # By agent, or the parts that an agent leaves blank would count as observed.
             obs = jax.tree.map(lambda x: jnp.broadcast_to(x, (*spec.agent_axis, *x.shape)), obs)
-        returns = _unmeasured() if algo.norm_reward else None
+        returns = _empty_moments() if algo.norm_reward else None
         costs = returns if "cost" in algo.about.needs else None
         return_range = jnp.zeros(2) if algo.needs_return_range else None
         penalized = isinstance(algo, Online) and algo.saute and algo.saute_penalty is None
-        return cls(obs, returns, costs, world, return_range, _unmeasured() if penalized else None)
+        return cls(
+            obs, returns, costs, world, return_range, _empty_moments() if penalized else None
+        )
 
     @property
     def reward_scale(self) -> Float[Array, ""] | float:
@@ -64,7 +66,7 @@ class Normalizer(NamedTuple):
 
     @property
     def typical_reward(self) -> Float[Array, ""]:
-        """The root of the mean square."""
+        """Return the root of the mean square."""
         assert self.rewards is not None
         return jnp.sqrt(self.rewards.variance + self.rewards.mean**2)
 
@@ -107,7 +109,7 @@ class Normalizer(NamedTuple):
         )
 
 
-def _unmeasured(shape: tuple[int, ...] = ()) -> Moments:
+def _empty_moments(shape: tuple[int, ...] = ()) -> Moments:
     return Moments(jnp.zeros(()), jnp.zeros(shape), jnp.zeros(shape))
 
 
@@ -116,7 +118,10 @@ def _parts(function: Callable[..., Any], statistics: Tree, seen: Tree) -> Tree:
 
 
 def _deviation(sums: Moments | None) -> Float[Array, ""] | float:
-    """With a floor for sums that never vary. While all have been 0, any scale will do."""
+    """Return the standard deviation, with a floor for sums that never vary.
+
+    While all have been 0, any scale will do.
+    """
     if sums is None:
         return 1.0
     square = jnp.maximum(sums.variance, (0.1 * sums.mean) ** 2)

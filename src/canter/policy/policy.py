@@ -34,7 +34,7 @@ class _Feedback(Options):
 
 
 class Policy:
-    """Takes raw observations, and gives members of the action space.
+    """It takes raw observations, and gives members of the action space.
 
     It carries its normalisers, its bounds rule and, if it has memory, the episode so far.
     """
@@ -64,7 +64,7 @@ class Policy:
         cost: float | None = None,
         state: Any = None,
     ) -> Any:
-        """The best action for one observation or, with `explore`, one chosen as in training.
+        """Return the best action for one observation or, with `explore`, one chosen as in training.
 
         `reward` and `cost` are those of the episode's step before, if it has one. Only `dt` needs
         the first, and only a policy trained with Saute the second. For a team, `obs`, `mask` and
@@ -100,7 +100,7 @@ class Policy:
     def value(
         self, obs: Any, *, mask: Any = None, cost: float | None = None, state: Any = None
     ) -> float:
-        """The critic's discounted return from `obs`, in the environment's own units.
+        """Return the critic's discounted return from `obs`, in the environment's own units.
 
         It leaves the memory as it is, so with memory call it before `act` on the same observation.
         A team's return is the mean over its agents. A central critic needs the global `state`.
@@ -112,7 +112,10 @@ class Policy:
     def cost_value(
         self, obs: Any, *, mask: Any = None, cost: float | None = None, state: Any = None
     ) -> float:
-        """As `value`, for the discounted cost. Constrained algorithms have such a critic."""
+        """Do as `value` does, for the discounted cost.
+
+        Constrained algorithms have such a critic.
+        """
         batch, actor_state = self._read(obs, mask, state), self._with_feedback(cost)
         return self.batched.value(actor_state, batch, of_cost=True).item()
 

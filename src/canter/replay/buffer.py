@@ -21,7 +21,7 @@ Indices = Int[Array, " batch"]
 
 
 class ReplayState(NamedTuple):
-    steps: Step  # one leading axis: time-major, so a copy's next step is `n_envs` further on
+    steps: Step  # one leading axis: time-major, so a env's next step is `n_envs` further on
     cursor: Int[Array, ""]
     filled: Int[Array, ""]
     tree: SumTree | None = None
@@ -31,7 +31,7 @@ class ReplayState(NamedTuple):
 
     @property
     def held(self) -> Int[Array, ""]:
-        """How many of the newest rows are whole."""
+        """Return how many of the newest rows are whole."""
         return self.filled if self.images is None else self.images.whole_rows
 
     @property
@@ -46,7 +46,7 @@ class ReplayState(NamedTuple):
 
 @dataclass(frozen=True)
 class ReplayBuffer:
-    """Pure operations on a `ReplayState`, for rollouts of shape `(horizon, n_envs)`."""
+    """This holds pure operations on a `ReplayState`, for rollouts of shape `(horizon, n_envs)`."""
 
     requests: tuple[Replayed | Recent, ...]
     horizon: int
@@ -56,7 +56,7 @@ class ReplayBuffer:
 
     @property
     def capacity(self) -> int:
-        """A whole number of rollouts, so that writing one never wraps round.
+        """Return a whole number of rollouts, so that writing one never wraps round.
 
         It has two rows or more, so that it never holds only the filler of an autoreset.
         """
@@ -72,7 +72,7 @@ class ReplayBuffer:
 
     @property
     def _images(self) -> ImageStore | None:
-        """None also where every row must stay whole."""
+        """Return None also where every row must stay whole."""
         lengths = [r.length for r in self.requests if isinstance(r, Replayed)]
         if not self.layouts or len(lengths) < len(self.requests):
             return None
@@ -151,7 +151,7 @@ class ReplayBuffer:
             alive = expand_like(alive, steps.obs.alive) & steps.obs.alive
         return steps._replace(obs=steps.obs._replace(alive=alive))
 
-    def cut(self, state: ReplayState, envs: Bool[Array, " copies"]) -> ReplayState:
+    def cut(self, state: ReplayState, envs: Bool[Array, " envs"]) -> ReplayState:
         """Mark their episodes in progress as truncated, for when the environments are gone."""
         newest = (state.cursor - self.n_envs + jnp.arange(self.n_envs)) % self.capacity
         steps = state.steps
@@ -162,14 +162,16 @@ class ReplayBuffer:
 
     def _steps(self, state: ReplayState, index: Array) -> Step:
         steps = jax.tree.map(lambda ring: ring.at[index].get(mode="promise_in_bounds"), state.steps)
-        return self._images.shown(state.images, steps) if self._images and state.images else steps
+        return self._images.restore(state.images, steps) if self._images and state.images else steps
 
     def _too_young(self, request: Replayed) -> int:
-        """How many of the newest rows cannot start a window yet."""
+        """Return how many of the newest rows cannot start a window yet."""
         return (request.length - 1) * self.n_envs if request.across_episodes else 0
 
     def _new_starts(self, state: ReplayState, request: Replayed, rows: Step) -> tuple[Array, Array]:
-        """The rows whose priority the new `rows` settle, and which of them start a window."""
+        """Return the rows whose priority the new `rows` settle, and which of them start a
+        window.
+        """
         too_young, block = self._too_young(request), len(rows.last)
         age = jnp.arange(min(block + too_young, self.capacity))[::-1]
         index = (state.cursor - 1 - age) % self.capacity

@@ -17,13 +17,13 @@ from canter.core.spec import Spec
 # A step adds one frame, and an episode one more. This is room for episodes of 10 steps or longer.
 FRAMES_PER_STEP = 1.1
 
-ObservationBatch = Shaped[Array, "frames *frame"]
+Frames = Shaped[Array, "frames *frame"]
 Numbers = Int[Array, "*rows stack"]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where an image is among an observation's arrays, and how it is cut into frames."""
+    """This holds where an image is among an observation's arrays, and how it is cut into frames."""
 
     leaf: int
     stack: int = 1
@@ -34,7 +34,7 @@ class Layout:
             return jnp.expand_dims(images, batch_axes)
         return jnp.moveaxis(images, self.axis, batch_axes)
 
-    def gather(self, frames: ObservationBatch, numbers: Numbers) -> Array:
+    def gather(self, frames: Frames, numbers: Numbers) -> Array:
         stacks, at = frames.at[numbers].get(mode="promise_in_bounds"), numbers.ndim - 1
         return stacks.squeeze(at) if self.axis is None else jnp.moveaxis(stacks, at, self.axis)
 
@@ -50,12 +50,12 @@ def image_layouts(spec: Spec) -> tuple[Layout, ...]:
 
 
 class FrameRing(NamedTuple):
-    """Where the next frame goes, and what each copy showed last."""
+    """This holds where the next frame goes, and what each env showed last."""
 
     cursor: Int[Array, ""]
     filled: Int[Array, ""]
-    shown: Shaped[Array, "copies stack *frame"]
-    numbers: Int[Array, "copies stack"]
+    shown: Shaped[Array, "envs stack *frame"]
+    numbers: Int[Array, "envs stack"]
 
     @classmethod
     def empty(cls, shown: Array) -> "FrameRing":
@@ -63,9 +63,9 @@ class FrameRing(NamedTuple):
         return cls(zero, zero, jnp.zeros_like(shown), jnp.zeros(shown.shape[:2], jnp.int32))
 
     def write(
-        self, frames: ObservationBatch, obs: Array, next_obs: Array
-    ) -> tuple["FrameRing", ObservationBatch, Int[Array, "time copies two_stacks"]]:
-        """Both have the axes `(time, copies, stack, ...)`.
+        self, frames: Frames, obs: Array, next_obs: Array
+    ) -> tuple["FrameRing", Frames, Int[Array, "time envs two_stacks"]]:
+        """Both have the axes `(time, envs, stack, ...)`.
 
         The newest frame of each step is always new, so none serves for more than a stack's steps.
         """
@@ -98,9 +98,9 @@ class FrameRing(NamedTuple):
         return FrameRing(cursor, filled, next_obs[-1], newest), frames, numbers
 
     def overwritten(self, numbers: Numbers, later: "FrameRing", room: int) -> Bool[Array, "*rows"]:
-        """Whether the frames written until `later` take the place of any of these."""
+        """Tell whether the frames written until `later` take the place of any of these."""
         return ((numbers - self.cursor) % room < (later.cursor - self.cursor) % room).any(-1)
 
 
-def _same(first: Array, second: Array) -> Bool[Array, "time copies stack"]:
+def _same(first: Array, second: Array) -> Bool[Array, "time envs stack"]:
     return (first == second).all(tuple(range(3, first.ndim)))

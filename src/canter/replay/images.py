@@ -11,11 +11,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from canter.core.experience import Obs, Step
-from canter.replay.frame_store import FRAMES_PER_STEP, FrameRing, Layout, ObservationBatch
+from canter.replay.frame_store import FRAMES_PER_STEP, FrameRing, Frames, Layout
 
 
 class Images(NamedTuple):
-    frames: tuple[ObservationBatch, ...]  # one array for each image in an observation
+    frames: tuple[Frames, ...]  # one array for each image in an observation
     rings: tuple[FrameRing, ...]
     whole_rows: Int[Array, ""]  # the newest so many steps have all their frames
 
@@ -29,7 +29,7 @@ class ImageStore:
     length: int  # of the longest window
 
     def empty(self, rollout: Step) -> tuple[Images, Step]:
-        """Also a rollout with the shapes that `add` gives."""
+        """Return an empty store, and a rollout with the shapes that `add` gives."""
         frames, rings, numbers = [], [], []
         for layout, like in zip(self.layouts, self._images(rollout.obs), strict=True):
             shown = layout.split(jnp.zeros(like.shape[1:], like.dtype), 1)
@@ -43,7 +43,10 @@ class ImageStore:
         return images, self._with(rollout, numbers, numbers)
 
     def add(self, images: Images, rollout: Step) -> tuple[Images, Step]:
-        """Also the rollout with numbers for images. `give_up` must follow."""
+        """Store the images, and also return the rollout with frame numbers in their place.
+
+        `give_up` must follow.
+        """
         frames, rings, first, second = [], [], [], []
         for index, layout in enumerate(self.layouts):
             pair = (self._images(obs)[index] for obs in (rollout.obs, rollout.next_obs))
@@ -78,8 +81,8 @@ class ImageStore:
         whole_rows = jnp.minimum(before.whole_rows - lost + block, self.capacity)
         return added._replace(whole_rows=whole_rows), oldest, at_risk < lost
 
-    def shown(self, images: Images, steps: Step) -> Step:
-        """`steps` with the images in place of their numbers."""
+    def restore(self, images: Images, steps: Step) -> Step:
+        """Return `steps` with the images in place of their numbers."""
 
         def gathered(obs: Obs) -> list[Array]:
             return [*map(Layout.gather, self.layouts, images.frames, self._images(obs))]

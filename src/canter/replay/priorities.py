@@ -15,7 +15,9 @@ SMALLEST_PRIORITY = 1e-6
 
 
 class SampledIndices(NamedTuple):
-    """Where each window of a batch starts: in replay, or in the data if it is `demonstrated`."""
+    """This holds where each window of a batch starts: in replay, or in the data if it is
+    `demonstrated`.
+    """
 
     start: Int[Array, " batch"]
     data_start: Int[Array, " batch"] | None = None
@@ -57,7 +59,7 @@ class PriorityState(NamedTuple):
     def draw(
         self, request: Replayed, key: PRNGKeyArray, clock: Clock
     ) -> tuple[SampledIndices, Float[Array, " batch"]]:
-        """With the importance weights, of which the largest is 1."""
+        """Draw by priority, and return the importance weights too, of which the largest is 1."""
         assert request.priorities is not None
         start, mass = self.tree.draw(key, request.batch_size)
         drawn, least = SampledIndices(start), mass.min()

@@ -41,7 +41,8 @@ class SumTree(NamedTuple):
         return SumTree(tuple(levels))
 
     def draw(self, key: PRNGKeyArray, count: int) -> tuple[Int[Array, " n"], Float[Array, " n"]]:
-        """Indices in proportion to their mass, and that mass. One without mass is never drawn.
+        """Return indices in proportion to their mass, and that mass. One without mass is never
+        drawn.
 
         The mass comes from the descent: for a later read of its own, XLA would copy the tree.
         """

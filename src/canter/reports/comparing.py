@@ -28,7 +28,7 @@ LAST_ROWS = 5  # of training, which stand for a last policy that was not evaluat
 
 @dataclass(frozen=True)
 class Setting:
-    """The runs that differ only in their seeds."""
+    """This holds the runs that differ only in their seeds."""
 
     letter: str
     name: str
@@ -39,7 +39,7 @@ class Setting:
         return self.runs[0].config
 
     def metric(self, what: str) -> str:
-        """From evaluations, unless a run has only the episodes of training."""
+        """Name the metric of evaluations, unless a run has only the episodes of training."""
         measured = [run.curves for run in self.runs if f"train/{what}" in run.curves]
         return f"{'eval' if all(f'eval/{what}' in x for x in measured) else 'train'}/{what}"
 
@@ -57,7 +57,7 @@ class Setting:
 
     @cached_property
     def cost(self) -> Estimate | None:
-        """The plain mean, since that is what a limit bounds."""
+        """Return the plain mean, since that is what a limit bounds."""
         return self._over_seeds(np.mean, "cost")
 
     @property
@@ -72,7 +72,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The settings that were tried on one task."""
+    """This holds the settings that were tried on one task."""
 
     task: str
     settings: list[Setting]
@@ -146,7 +146,7 @@ def _letters() -> Iterator[str]:
 
 
 def _differing(configs: list[dict[str, Any]]) -> list[str]:
-    """Among the settings that have the option."""
+    """Name the options that differ among the settings that have them."""
     names = dict.fromkeys(name for config in configs for name in config if name not in _BOOKKEEPING)
     return [name for name in names if len({as_text(c[name]) for c in configs if name in c}) > 1]
 

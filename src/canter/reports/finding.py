@@ -74,7 +74,7 @@ def _read(path: Path) -> StoredRun:
                 row = json.loads(line) if line.strip() else {"step": steps}
             except ValueError:
                 if line.endswith(b"\n"):
-                    raise ValueError(f"line {number:,} is no JSON") from None
+                    raise ValueError(f"line {number:,} is not JSON") from None
                 break  # it is being written, or a kill cut it short
             steps = int(row["step"])
             for name in points.keys() & row.keys():

@@ -72,7 +72,10 @@ def _curves(caption: str, settings: list[Setting], statistic: Statistic, what: s
 
 
 def _band(curves: list[np.ndarray], statistic: Statistic) -> np.ndarray:
-    """Steps, middles, lows and highs. A point counts the seeds whose curves reach over it."""
+    """Return steps, middles, lows and highs.
+
+    A point counts the seeds whose curves reach over it.
+    """
     steps = np.unique(np.concatenate([own for own, _ in curves]))
     steps = steps[np.unique(np.linspace(0, len(steps) - 1, MOST_POINTS).round().astype(int))]
     values = np.array([np.interp(steps, x, y, left=np.nan, right=np.nan) for x, y in curves])

@@ -19,7 +19,7 @@ from canter.system.paths import as_path
 
 @dataclass(frozen=True)
 class Report:
-    """Many runs side by side. Printing it gives the scores, and a notebook shows the page.
+    """This is many runs side by side. Printing it gives the scores, and a notebook shows the page.
 
     Attributes:
         summary: One entry for each task and setting.
@@ -56,7 +56,7 @@ def report(
         *runs: Run folders, folders that hold some at any depth, or lists of either. A `Run` or a
             `Sweep` stands for its folder.
         out: The HTML file to write. Without it, nothing is written.
-        overwrite: Replace `out` even if it is no report.
+        overwrite: Replace `out` even if it is not a report.
     """
     listed = (x if isinstance(x, Iterable) and not isinstance(x, str) else [x] for x in runs)
     paths = [as_path(getattr(run, "path", run)) for some in listed for run in some]

@@ -42,6 +42,6 @@ def as_sentence(change: Change) -> str:
 
 
 def since_last_change(config: dict[str, Any], rows: list[Any]) -> list[Any]:
-    """The rows whose scores compare with one another."""
+    """Return the rows whose scores compare with one another."""
     start = max((change["step"] for change in config.get("changes", ())), default=-1)
     return [row for row in rows if row["step"] > start]

@@ -33,10 +33,10 @@ _NAMES = "eval_env", "data", "data_kwargs", "init", "preset", "backend"
 
 
 class Settings(Options):
-    """The options that belong to a run and not to its algorithm."""
+    """This holds the options that belong to a run and not to its algorithm."""
 
     steps: Natural = 100_000
-    """Environment steps over all copies, up to a whole iteration. Offline, gradient steps."""
+    """Environment steps over all envs, up to a whole iteration. Offline, gradient steps."""
     seed: Whole = 0
     """The source of all randomness."""
     workers: Count = 0
@@ -44,9 +44,9 @@ class Settings(Options):
     worker_timeout: Positive | None = 600.0
     """Seconds after which a silent worker or collector counts as hung, or None to wait for ever."""
     collectors: Count = 0
-    """Processes on Ray that share the copies and act for themselves; 0 acts in this one."""
+    """Processes on Ray that share the envs and act for themselves; 0 acts in this one."""
     collector_steps: Size = 32
-    """Steps of each copy that an asynchronous collector takes before it gets new weights."""
+    """Steps of each env that an asynchronous collector takes before it gets new weights."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """What to compute on; "auto" is a GPU if JAX finds one."""
     world_size: Size = 1
@@ -58,7 +58,10 @@ class Settings(Options):
     max_episode_steps: Natural | None = None
     """Where evaluation cuts an episode. None is the environment's own limit, or else 10,000."""
     validation: Annotated[Share, Field(lt=1)] | None = None
-    """Offline: the share of the data that is held out. None is 0.1 if there is no environment."""
+    """Offline: the share of the data that is held out.
+
+    None is 0.1 if there is not an environment.
+    """
     log_every: Natural | None = None
     """Steps between rows of metrics. None is a hundredth of the run, at most about 10,000."""
     checkpoint_every: Whole | None = None
@@ -66,7 +69,9 @@ class Settings(Options):
     debug: bool = False
     """Run without compiling, and far more slowly, so that breakpoints and print work."""
 
-    def settled(self, algo: Algorithm, factory: EnvFactory | None, has_eval_env: bool) -> Self:
+    def with_defaults(
+        self, algo: Algorithm, factory: EnvFactory | None, has_eval_env: bool
+    ) -> Self:
         validation, can_evaluate = self.validation, True
         if self.debug and (self.workers or self.collectors or self.world_size > 1):
             raise OptionError(
@@ -114,7 +119,7 @@ class Config:
     changes: list[dict[str, Any]]  # of the task, each made in resuming at some step
 
     def to_json(self) -> dict[str, Any]:
-        """Flat, with `train`'s keywords as keys."""
+        """Return a flat dict, with `train`'s keywords as keys."""
         libraries = ("canter", "jax", "equinox", "optax", "gymnasium", "numpy")
         return {
             "format": FORMAT,
@@ -141,13 +146,13 @@ class Config:
 
 
 def _split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those of the algorithm, and those of the run."""
+    """Split the options into those of the algorithm and those of the run."""
     settings = {name: value for name, value in options.items() if name in Settings.model_fields}
     return {name: value for name, value in options.items() if name not in settings}, settings
 
 
 def given_options(algo: Any, options: dict[str, Any]) -> tuple[type[Algorithm], dict[str, Any]]:
-    """The algorithm, and all that the user set: in a typed config, and then as keywords."""
+    """Return the algorithm, and all that the user set: in a typed config, and then as keywords."""
     algo = import_attribute(algo) if isinstance(algo, str) and ":" in algo else algo
     algorithm = algorithm_class(algo)
     idle = {name: algorithm.model_fields[name].default for name in algorithm.idle_options()}
@@ -169,7 +174,7 @@ def resolve(
     *,
     bounded: bool,
 ) -> tuple[Algorithm, Settings, str]:
-    """The options in force, and the name of the preset that they started from."""
+    """Return the options in force, and the name of the preset that they started from."""
     name = algorithm.about.name if REGISTRY.get(algorithm.about.name) is algorithm else None
     is_old, preset = str(preset).startswith(OLD_PRESET), str(preset).removeprefix(OLD_PRESET)
     files = format_1.old_presets if is_old else presets.shipped

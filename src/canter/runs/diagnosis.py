@@ -17,11 +17,11 @@ TRAINING_ROWS = 5  # that are averaged, where training returns stand in for eval
 
 
 class TrainingWarning(UserWarning):
-    """A sign that a run went wrong."""
+    """This is a sign that a run went wrong."""
 
 
 def diagnose(config: Config, rows: list[Row]) -> list[str]:
-    """One sentence or two for each sign. A healthy run has none."""
+    """Return one sentence or two for each sign. A healthy run has none."""
     rows = since_last_change(config, rows)
     evaluations = [row for row in rows if "eval/return" in row]
     returns = [

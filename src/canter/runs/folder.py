@@ -27,7 +27,10 @@ _ARRAYS = {CHECKPOINT: "checkpoint", LATEST: "policy", BEST: "policy"}
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
-    """For a run. Even with `overwrite`, only the files of a run are replaced."""
+    """Refuse a folder that a new run cannot have.
+
+    Even with `overwrite`, only the files of a run are replaced.
+    """
     check_kind(folder, CONFIG)
     check_empty(folder, overwrite)
     for file in (folder / name for name in (*_TEXTS, *_ARRAYS)):
@@ -85,8 +88,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def begun(folder: Path, config: dict[str, Any], overwrite: bool) -> Iterator[None]:
-    """Held by a new run."""
+def claim_for_new_run(folder: Path, config: dict[str, Any], overwrite: bool) -> Iterator[None]:
+    """Lock and clear the folder for a new run."""
     with locked(folder):
         check_free(folder, overwrite)
         clear(folder)
@@ -111,9 +114,9 @@ def read_config(folder: Path) -> dict[str, Any]:
     for marker, command in ((SWEEP, "sweep"), (STUDY, "tune")):
         if (folder / marker).is_file() and not path.is_file():
             raise StorageError(
-                f"{folder} comes from `canter {command}`, and is no single run. To go on with it, "
-                "repeat that command."
+                f"{folder} comes from `canter {command}`, and is not a single run. To go on with "
+                "it, repeat that command."
             )
     if not path.is_file():
-        raise StorageError(f"{folder} is no run folder: it has no {CONFIG}.")
+        raise StorageError(f"{folder} is not a run folder: it has no {CONFIG}.")
     return read_json(path, "config")

@@ -43,7 +43,9 @@ def warn_if_ignored(algo: Algorithm, spec: Spec) -> None:
 
 
 def last_cost(rows: list[Row]) -> float | None:
-    """Of the latest policy: as evaluated, or else as the last episodes of training show."""
+    """Return the latest policy's cost: as evaluated, or else as the last episodes of training
+    show.
+    """
     if rows and "eval/cost" in rows[-1]:
         return rows[-1]["eval/cost"]
     costs = [row["train/cost"] for row in rows if "train/cost" in row][-LAST_ROWS:]

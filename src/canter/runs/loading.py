@@ -88,7 +88,7 @@ def policy_file(path: Path, which: str) -> Path:
         if file.exists():
             return file
     if not (path / CONFIG).exists():
-        raise StorageError(f"{path} is no run folder: it has no {CONFIG}.")
+        raise StorageError(f"{path} is not a run folder: it has no {CONFIG}.")
     if which == "best":
         limit = read_config(path).get("cost_limit")
         within = "" if limit is None else f" at a cost within its limit of {limit}"

@@ -54,7 +54,10 @@ class MetricsLog:
         return _rows(self._file, self._path, self._file.seek(0, os.SEEK_END))
 
     def lasting(self) -> Callable[[], list[Row]]:
-        """Gives the rows so far, also after `close`. Many are read only when they are asked for."""
+        """Return a function that gives the rows so far, also after `close`.
+
+        Many are read only when they are asked for.
+        """
         size = self._file.seek(0, os.SEEK_END)
         if size <= LARGEST_HELD:
             return list(self.rows()).copy
@@ -82,7 +85,7 @@ def _rows(file: IO[bytes], path: Path, size: int) -> Iterator[Row]:
 
 
 def last_step(path: Path) -> int | None:
-    """Of a run that another process is writing."""
+    """Return the last step of a run that another process is writing."""
     with suppress(OSError), path.open("rb") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - 2**14, 0))
         return max(map(int, re.findall(rb'\{"step": (\d+),', file.read())), default=None)
@@ -90,7 +93,7 @@ def last_step(path: Path) -> int | None:
 
 
 class _Events:
-    """Writes in this thread, unlike `SummaryWriter`, so that a full disk is seen."""
+    """It writes in this thread, unlike `SummaryWriter`, so that a full disk is seen."""
 
     def __init__(self, folder: Path, keep_steps: int):
         from tensorboardX.proto import event_pb2, summary_pb2

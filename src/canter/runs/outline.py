@@ -10,7 +10,7 @@ LATEST_ROWS = 10
 
 
 class _Thinned:
-    """Evenly spaced rows, and the latest ones."""
+    """This holds evenly spaced rows, and the latest ones."""
 
     def __init__(self) -> None:
         self.spaced: list[Row] = []
@@ -27,7 +27,7 @@ class _Thinned:
 
 
 class Outline:
-    """All rows of a short run. Of a long one it keeps some, with the best evaluation."""
+    """This holds all rows of a short run. Of a long one it keeps some, with the best evaluation."""
 
     def __init__(self, rows: Iterable[Row], cost_limit: float | None):
         self._training, self._evaluations = _Thinned(), _Thinned()

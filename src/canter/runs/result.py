@@ -10,7 +10,7 @@ from canter.runs.metrics import Row
 
 
 class Run:
-    """A run as it stands.
+    """This is a run as it stands.
 
     Attributes:
         config: The resolved options, as in config.json.
@@ -43,12 +43,12 @@ class Run:
 
     @property
     def policy(self) -> Policy:
-        """The latest policy. Later training does not change it."""
+        """Return the latest policy. Later training does not change it."""
         return self._policy()
 
     @property
     def metrics(self) -> list[Row]:
-        """Every row so far, those from before a resume included."""
+        """Return every row so far, those from before a resume included."""
         return self._metrics()
 
     def detach(self, policy: Policy, metrics: Callable[[], list[Row]]) -> None:
@@ -60,7 +60,7 @@ class Run:
 
 
 class FailedRun(Run):
-    """What an exception carries. It stays behind if that is sent to another process."""
+    """This is what an exception carries. It stays behind if that is sent to another process."""
 
     @classmethod
     def of(cls, run: Run) -> Self:

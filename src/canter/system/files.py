@@ -47,14 +47,14 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def holds_arrays(path: Path, kind: str) -> bool:
-    """Whether Canter wrote this file, as that kind."""
+    """Tell whether Canter wrote this file, as that kind."""
     with suppress(StorageError):
         return bool(read_header(path, kind))
     return False
 
 
 def bears_mark(path: Path, mark: bytes) -> bool:
-    """Whether a file of another format says, near one of its ends, that Canter wrote it."""
+    """Tell whether a file of another format says, near one of its ends, that Canter wrote it."""
     with suppress(OSError), path.open("rb") as file:
         head = file.read(MARK_WITHIN)
         file.seek(max(file.seek(0, os.SEEK_END) - MARK_WITHIN, 0))
@@ -71,7 +71,7 @@ def check_replaceable(path: Path, kind: str, overwrite: bool, mark: bytes | None
             return
     if not (bears_mark(path, mark) if mark else holds_arrays(path, kind)):
         raise StorageError(
-            f"{path} exists, and is no {kind} of Canter's. Choose another name, or give "
+            f"{path} exists, and is not one of Canter's {kind}s. Choose another name, or give "
             "overwrite=True (or --overwrite)."
         )
 
@@ -108,12 +108,12 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         RecursionError,
     ) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise StorageError(f"{path} is damaged, or is no Canter {kind}: {cause}") from error
+        raise StorageError(f"{path} is damaged, or is not a Canter {kind}: {cause}") from error
 
 
 def _check_format(stored: dict[str, Any], path: Path) -> None:
     if not isinstance(stored["format"], int):
-        raise ValueError(f"its format is {stored['format']!r}, and no whole number")
+        raise ValueError(f"its format is {stored['format']!r}, not a whole number")
     if stored["format"] > FORMAT:
         raise StorageError(
             f"{path} has the format {stored['format']}, and this Canter reads up to {FORMAT}. "
@@ -130,7 +130,7 @@ def check_nesting(value: Any, depth: int = 0) -> None:
 
 
 def read_json(path: Path, kind: str) -> dict[str, Any]:
-    """One of Canter's own files, in a format that this release knows."""
+    """Read one of Canter's own files, in a format that this release knows."""
     with reading(path, kind), path.open("rb") as file:
         return _stored(file.read(LARGEST_JSON_BYTES + 1), path)
 

@@ -28,7 +28,7 @@ def import_attribute(name: str, *, required: bool = True) -> Any:
 
 
 def take_again(keyword: str, stored: str | None, given: Any, trust: bool) -> Any:
-    """What the user passed now, or else the stored name if it is safe to use."""
+    """Return what the user passed now, or else the stored name if it is safe to use."""
     if given is not None or stored is None:
         return given
     flag = f"--{keyword.replace('_', '-')}"

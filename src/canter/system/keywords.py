@@ -27,7 +27,7 @@ def _storable(value: Any) -> Any:
 
 
 def merged(name: str, stored: dict[str, Any] | str | None, given: Any) -> Any:
-    """The stored keywords, with those that are given now in their place or beside them."""
+    """Return the stored keywords, with those that are given now in their place or beside them."""
     if isinstance(stored, str) and given is None:
         raise StorageError(f"The {name} were {stored}. Pass them again.")
     if isinstance(stored, dict) and isinstance(given, dict | None):

@@ -34,7 +34,7 @@ def anchored() -> Iterator[None]:
 
 
 def as_path(given: Any) -> Path:
-    """The absolute path that a user means."""
+    """Return the absolute path that a user means."""
     if not isinstance(given, str | os.PathLike):
         hint = " A run has a path only if it was trained with out=." if given is None else ""
         raise StorageError(f"{given!r} is not a path.{hint}")

@@ -36,7 +36,7 @@ class ChildDiedError(Exception):
 
 
 def pickled(value: Any, what: str) -> bytes:
-    """With the code that has no importable name, such as a notebook's classes."""
+    """Pickle a value with any code that has no importable name, such as a notebook's classes."""
     try:
         return cloudpickle.dumps(value)
     except Exception as error:
@@ -104,7 +104,7 @@ class Child:
 
 
 def _inheriting(handles: list[int]) -> dict[str, Any]:
-    """The keywords of `Popen` that give a child these ends of pipes."""
+    """Return the keywords of `Popen` that give a child these ends of pipes."""
     if sys.platform == "win32":
         for handle in handles:
             os.set_handle_inheritable(handle, True)
@@ -113,7 +113,10 @@ def _inheriting(handles: list[int]) -> dict[str, Any]:
 
 
 class Parent:
-    """A child's end of the pipes. Standard input is not one: on Windows, imports wait on it."""
+    """This is a child's end of the pipes.
+
+    Standard input is not one: on Windows, imports wait on it.
+    """
 
     def __init__(self) -> None:
         kind = getattr(connection, "PipeConnection", connection.Connection)
@@ -124,7 +127,7 @@ class Parent:
         del sys.argv[1:]
 
     def guard_against_hanging(self) -> None:
-        """For a child that outlasts the usual signals: it must not outlive a killed parent."""
+        """Keep a child that outlasts the usual signals from outliving a killed parent."""
 
         def follow(parent: int) -> None:
             while os.getppid() == parent and psutil.pid_exists(parent):
@@ -144,7 +147,7 @@ class Parent:
                 os.sched_yield()
 
     def receive(self) -> Any:
-        """None once the parent has hung up, or died."""
+        """Return None once the parent has hung up, or died."""
         with suppress(EOFError, OSError):
             return pickle.loads(self._requests.recv_bytes())
         return None

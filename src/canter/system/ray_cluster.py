@@ -30,7 +30,7 @@ _WHEN_LOCAL = {
 
 @contextmanager
 def connected(address: str | None, what: str) -> Iterator[Any]:
-    """Gives the `ray` module. A Ray that the user has started is used, and left running."""
+    """Yield the `ray` module. A Ray that the user has started is used, and left running."""
     if not isinstance(address, str | None):
         raise OptionError(f'ray_address must be "{LOCAL}" or an address, not {address!r}.')
     local = address in (None, LOCAL)
@@ -94,7 +94,7 @@ def _keeping_sigterm() -> Iterator[None]:
 
 
 class Payload(NamedTuple):
-    """A value for a process of Ray's, which may first have to be told where modules are."""
+    """This is a value for a process of Ray's, which may first have to be told where modules are."""
 
     content: bytes
     search_path: list[str]

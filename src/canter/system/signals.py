@@ -45,7 +45,7 @@ def handling(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]
 
 @contextmanager
 def deferred_signals() -> Iterator[Callable[[], bool]]:
-    """Gives a function that tells whether a signal has come. A second Ctrl-C does not wait."""
+    """Yield a function that tells whether a signal has come. A second Ctrl-C does not wait."""
     received: list[int] = []
 
     def remember(number: int, frame: FrameType | None) -> None:

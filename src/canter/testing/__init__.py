@@ -10,9 +10,11 @@ __all__ = ["contract"]
 
 
 def __getattr__(name: str) -> Any:
-    """Only on first use, since worker processes import the tasks, and need no JAX."""
+    """Import the contract on first use, since worker processes import the tasks, and need no
+    JAX.
+    """
     if name != "contract":
         raise AttributeError(f"module 'canter.testing' has no attribute {name!r}")
     pytest = import_module("canter.system.extras").import_extra("pytest", "The contract", "testing")
-    pytest.register_assert_rewrite("canter.testing.guarantees")
+    pytest.register_assert_rewrite("canter.testing.guarantees", "canter.testing.shared_runs")
     return import_module("canter.testing.suite").contract

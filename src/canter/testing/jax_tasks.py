@@ -14,7 +14,7 @@ from canter.testing.tasks import ACTIONS, BOTH, CANDIDATES, EXIT, LOOP, OFFER, S
 
 
 class Drift(JaxEnv):
-    """A noisy walk with both kinds of ending. It keeps a random key in its state."""
+    """This is a noisy walk with both kinds of ending. It keeps a random key in its state."""
 
     observation_space: Any = spaces.Box(-9, 9, (2,))
     max_episode_steps = 7
@@ -67,7 +67,7 @@ class BoundedDrift(Drift):
 
 
 class Endings(JaxEnv):
-    """As `tasks.Endings`."""
+    """This is `tasks.Endings` in JAX."""
 
     observation_space = spaces.Discrete(4)
     max_episode_steps = 4
@@ -86,7 +86,7 @@ class Endings(JaxEnv):
 
 
 class JaxCrew(JaxTeamEnv):
-    """As `teams.Crew`. A time limit ends the episode for both."""
+    """This is `crew.Crew` in JAX. A time limit ends the episode for both."""
 
     possible_agents = Crew.possible_agents
 
@@ -118,7 +118,7 @@ class JaxCrew(JaxTeamEnv):
 
 
 def crew_of(env: Any, late: bool = True) -> Any:
-    """From a task, or what makes one. A team stays as it is."""
+    """Make a crew from a task, or from what makes one. A team stays as it is."""
     task = env if isinstance(env, JaxEnv | str) or hasattr(env, "possible_agents") else env()
     if isinstance(task, str) or hasattr(task, "possible_agents"):
         return env

@@ -13,7 +13,10 @@ from canter.envs.probe import random_action
 
 
 def play(env: Any, steps: int = 300, bounds: Any = None, teacher: Any = None) -> canter.Dataset:
-    """Legal random actions. A teacher maps observations to the agent's, and is mostly followed."""
+    """Return legal random actions.
+
+    A teacher maps observations to the agent's, and is mostly followed.
+    """
     generator, rows = np.random.default_rng(0), []
     with EnvFactory(env) as factory:
         spec, vec_env = factory.spec, factory.vec_env(factory.fixed_size or 1)

@@ -63,7 +63,7 @@ class Subject:
         return what in self.algorithm.about.needs
 
     def has(self, feature: str) -> bool:
-        """A kind of action, an option, or one of the features below."""
+        """Tell whether it has a kind of action, an option, or one of the features below."""
         algorithm, kinds = self.algorithm, set(self.algorithm.about.actions)
         return {
             "masks": bool(kinds - {"continuous"}),
@@ -86,7 +86,7 @@ class Subject:
         return kind if self.has(kind) else "hybrid"
 
     def those_of(self, options: dict[str, Any]) -> dict[str, Any]:
-        """The options that it has. Where it takes no schedule, a schedule's start."""
+        """Return the options that it has. Where it takes no schedule, a schedule's start."""
         fields = self.algorithm.model_fields
 
         def taken(name: str, value: Any) -> Any:
@@ -96,7 +96,7 @@ class Subject:
         return {name: taken(name, value) for name, value in options.items() if name in fields}
 
     def as_needed(self, env: Any, **keywords: Any) -> Any:
-        """For an algorithm of teams, a crew in which each agent plays its own copy of `env`."""
+        """Give an algorithm of teams a crew, in which each agent plays its own copy of `env`."""
         return crew_of(env, **keywords) if self.needs("agents") else env
 
     @property
@@ -106,15 +106,17 @@ class Subject:
             small["batch_size"] = SMALL["n_steps"]
         return self.those_of(small) | self.small
 
-    def train(self, env: Any, **options: Any) -> canter.Run:
-        """With random play as the data, a loose cost limit, and a crew, if it needs them."""
+    def keywords(self, env: Any, **options: Any) -> dict[str, Any]:
+        """Add random play as the data, a loose cost limit, and a crew, if it needs them."""
         if self.needs("data") and "data" not in options:
             options["data"] = play(env, bounds=options.get("bounds"))
         if self.needs("cost"):
             options.setdefault("cost_limit", 100)
-        quiet: dict[str, Any] = {"steps": 192, "progress": False, "eval_every": 0, "preset": "none"}
-        options = self.small_options | quiet | options
-        return canter.train(self.algorithm, self.as_needed(env), **options)
+        short = {"env": self.as_needed(env), "steps": 192, "eval_every": 0, "preset": "none"}
+        return self.small_options | short | options
+
+    def train(self, env: Any, **options: Any) -> canter.Run:
+        return canter.train(self.algorithm, **{"progress": False} | self.keywords(env, **options))
 
     def load(self, folder: Path, **keywords: Any) -> canter.Policy:
         return canter.load(folder, algo=self.algorithm, **keywords)
@@ -124,7 +126,7 @@ class Subject:
 
 
 def solo(policy: Any) -> Any:
-    """A crew's policy as that of one agent: all are shown the same, and the first one answers."""
+    """Wrap a crew's policy as one agent's: all are shown the same, and the first one answers."""
     if not isinstance(policy.action_space, dict):
         return policy
 

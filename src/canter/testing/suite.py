@@ -36,7 +36,7 @@ class ContractCheck:
 def contract(
     algo: Any, *, small: dict[str, Any] | None = None, precise: dict[str, Any] | None = None
 ) -> list[ContractCheck]:
-    """The checks that apply to an algorithm. Each is a function without arguments.
+    """Return the checks that apply to an algorithm. Each is a function without arguments.
 
     Args:
         algo: The algorithm's class.

@@ -24,12 +24,12 @@ OFFER = spaces.Dict(problem=spaces.Box(-9, 9, (2,)), candidates=spaces.Box(-1, 1
 
 
 def part_of(action: Any, name: str) -> Any:
-    """Of a hybrid action, or its space. Any other is its own only part."""
+    """Return a part of a hybrid action, or of its space. Any other is its own only part."""
     return action[name] if isinstance(action, dict | spaces.Dict) else action
 
 
 class Task(gym.Env):
-    """Shows noise, pays nothing and is cut after five steps. It refuses any illegal action.
+    """It shows noise, pays nothing and is cut after five steps. It refuses any illegal action.
 
     A step costs twice the size of its reward.
     """
@@ -134,7 +134,10 @@ def _counts(space: Any) -> Any:
 
 
 def numpy_rule(obs: Any) -> Any:
-    """Plain NumPy that JAX cannot trace. One side is open, and one interval is a point."""
+    """This is plain NumPy, which JAX cannot trace.
+
+    One side is open, and one interval is a point.
+    """
     lower, upper = np.full((len(obs), 2), -np.inf), np.full((len(obs), 2), np.inf)
     lower[:, 0] = obs[:, 0].astype(float) + 0.1
     upper[obs[:, 1] > 0, 0] = 1.2
@@ -144,7 +147,7 @@ def numpy_rule(obs: Any) -> Any:
 
 
 class Bounded(Task):
-    """Pays for going past `numpy_rule`, and refuses any action that does."""
+    """It pays for going past `numpy_rule`, and refuses any action that does."""
 
     def __init__(self, actions: Any = "continuous") -> None:
         super().__init__(actions)
@@ -157,7 +160,7 @@ class Bounded(Task):
 
 
 class Everything(Task):
-    """Shows every kind of space at once."""
+    """It shows every kind of space at once."""
 
     observation_space = spaces.Dict(
         image=spaces.Box(0, 255, (3, 10, 12), np.uint8),
@@ -177,8 +180,52 @@ class Everything(Task):
         return self.observation_space.sample()
 
 
+class Restricted(Task):
+    """It has `Masked`'s masks and `Bounded`'s bounds, whichever its actions can have.
+
+    With `every_space` it shows all that `Everything` does, beside its own "seen" and a "secret".
+    """
+
+    def __init__(self, actions: str, every_space: bool = False, images: bool = True) -> None:
+        super().__init__(actions)
+        self.masked = None if actions == "continuous" else Masked(actions)
+        self.bounded = Bounded(actions) if actions in ("continuous", "hybrid") else None
+        self.others = Everything(images=images) if every_space else None
+        if self.others is not None:
+            self.observation_space = spaces.Dict(
+                **self.others.observation_space, **Secret.observation_space
+            )
+
+    def rule(self, obs: Any) -> Any:
+        return numpy_rule(obs if self.others is None else obs["seen"])
+
+    def no_rule(self, obs: Any) -> Any:
+        return tuple(np.full_like(self.rule(obs)[0], side) for side in (-np.inf, np.inf))
+
+    def move(self, action: Any) -> tuple[float, bool, bool]:
+        parts = (part for part in (self.masked, self.bounded) if part is not None)
+        return (
+            sum(part.move(action)[0] for part in parts),
+            self.t == 4 and bool(self.masked),
+            self.t == 5,
+        )
+
+    def show(self) -> Any:
+        seen = super().show()
+        for part in (self.masked, self.bounded, self.others):
+            if part is not None:
+                part.np_random, part.t = self.np_random, self.t
+                part.obs = part.show() if part is not self.bounded else seen
+        if self.others is None:
+            return seen
+        return self.others.obs | {"seen": seen, "secret": super().show()[:1]}
+
+    def info(self) -> dict[str, Any]:
+        return {} if self.masked is None else self.masked.info()
+
+
 class Secret(Task):
-    """Pays what its observation's key "secret" holds."""
+    """It pays what its observation's key "secret" holds."""
 
     observation_space = spaces.Dict(seen=Task.observation_space, secret=spaces.Box(-1, 1, (1,)))
 
@@ -190,7 +237,7 @@ class Secret(Task):
 
 
 class Follow(Task):
-    """Pays 1 when the first part of the action is on the same side as the observation."""
+    """It pays 1 when the first part of the action is on the same side as the observation."""
 
     def __init__(self, actions: Any = "discrete", centre: float = 0.0, spread: float = 1.0) -> None:
         super().__init__(actions)
@@ -213,7 +260,7 @@ class Follow(Task):
 
 
 class Measured(Task):
-    """Pays and costs by the action, and gives its two features, reward and cost in any units."""
+    """It pays and costs by the action, and gives its two features, reward and cost in any units."""
 
     def __init__(self, actions: Any = "discrete", units: tuple[float, ...] = (1, 1, 1, 1)) -> None:
         super().__init__(actions)
@@ -235,7 +282,7 @@ class Measured(Task):
 
 
 class Faulty(Task):
-    """Goes wrong at its `at`-th step. With `copy`, only if its seed leaves that remainder."""
+    """It goes wrong at its `at`-th step. With `copy`, only if its seed leaves that remainder."""
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ BYTES_AT_ONCE = 2**25
 
 
 class Header(NamedTuple):
-    """What a checkpoint says besides its arrays."""
+    """This holds what a checkpoint says besides its arrays."""
 
     spec: Spec
     steps: int

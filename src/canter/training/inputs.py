@@ -58,7 +58,7 @@ def name_of_data(data: Any) -> str | None:
 def digests_of(
     code: dict[str, Any], dataset: Dataset | None, start: BatchedPolicy | None
 ) -> dict[str, str]:
-    """What tells these inputs from others of the same names, by `train`'s keyword."""
+    """Return what tells these inputs from others of the same names, by `train`'s keyword."""
     nameless = {k: x for k, x in code.items() if not isinstance(x, str | type | None)}
     found = {keyword: fingerprint(x) for keyword, x in nameless.items()}
     found |= {} if dataset is None else {"data": fingerprint(dataset.digest())}

@@ -103,7 +103,10 @@ class Loop:
                 warnings.warn(text, TrainingWarning, stacklevel=5)
 
     def reevaluate_best(self) -> None:
-        """On a changed task. If it cannot be the best there, it is kept under another name."""
+        """Evaluate the best policy again, on a changed task.
+
+        If it cannot be the best there, it is kept under another name.
+        """
         if self._path is None or not (file := self._path / folder.BEST).exists():
             return
         arrays = read_upgraded(file, POLICY, self._config.metadata.algo)
@@ -158,7 +161,7 @@ class Loop:
         return self._snapshot[1]
 
     def _record(self, signalled: Callable[[], bool], *, evaluate: bool) -> Row | None:
-        """None if a signal comes first."""
+        """Return None if a signal comes first."""
         scores: Row | None = {}
         if evaluate:
             self.row_is_due, scores = True, None

@@ -50,14 +50,14 @@ def train(
 ) -> Run:
     """Train a policy. Ctrl-C saves and returns the run so far; SIGTERM saves and ends the process.
 
-    An exception that ends the training carries the run, with its last sound policy, as `run`.
+    An exception that ends the training carries the run, with its last finite policy, as `run`.
 
     Args:
         algo: A name from `canter list`, or a typed config such as `canter.algos.SAC(gamma=0.98)`.
         env: A Gymnasium or PettingZoo id, a class or function that makes an environment, a vector
             environment, a `JaxEnv`, or one instance. An offline algorithm only evaluates on it,
             and needs none.
-        steps: Environment steps, summed over the copies; offline, gradient steps. By default the
+        steps: Environment steps, summed over the envs; offline, gradient steps. By default the
             preset's, or 100,000.
         seed: The same seed on the same machine gives the same policy.
         env_kwargs: Keywords for making `env`.
@@ -74,7 +74,7 @@ def train(
         cost_limit: The most that an episode may cost on average, undiscounted.
         preset: "auto" for the tuned settings if there are any, "none", "tuned", "reference" or
             "atari".
-        backend: "auto" for a compiled twin if there is one, "host", "compiled" or "envpool".
+        backend: "auto" for a JAX port if there is one, "host", "compiled" or "envpool".
         ray_address: The Ray cluster that `collectors` run on. By default a local one is started.
         out: The run folder to write. Without it, nothing is written.
         overwrite: Replace the run in `out`.
@@ -114,7 +114,9 @@ def train(
         _announce(display, prepared)
         compiled, seconds = prepared.compile()
         if path is not None:  # only now, so that a run that cannot start replaces nothing
-            stack.enter_context(folder.begun(path, prepared.plan.config.to_json(), overwrite))
+            stack.enter_context(
+                folder.claim_for_new_run(path, prepared.plan.config.to_json(), overwrite)
+            )
         return run_to_the_end(prepared.open_loop(stack, compiled, path, display), started, seconds)
 
 

@@ -8,7 +8,7 @@ SECONDS_BETWEEN_DRAWINGS = 0.25
 
 
 def show_note(text: str) -> None:
-    """Not on standard error, which a notebook colours as a fault."""
+    """Show it as output, since a notebook colours standard error as a fault."""
     import_module("IPython.display").display({"text/plain": text}, raw=True)
 
 

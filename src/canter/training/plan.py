@@ -77,7 +77,7 @@ def plan_new_run(
         preprocess = preprocess or presets.preprocessing(preset, env, env_kwargs)
         factory = stack.enter_context(EnvFactory(env, env_kwargs, preprocess))
     algo, settings, preset = resolve(algorithm, given, factory, preset, bounded=bounds is not None)
-    settings = settings.settled(algo, factory, eval_env is not None)
+    settings = settings.with_defaults(algo, factory, eval_env is not None)
     metadata = Metadata.of(
         algo,
         env,

@@ -95,7 +95,7 @@ def resume(
         factory = (
             None if env is None else stack.enter_context(EnvFactory(env, env_kwargs, preprocess))
         )
-        settings = settings.settled(config.algo, factory, eval_env is not None)
+        settings = settings.with_defaults(config.algo, factory, eval_env is not None)
         if header and is_format_1 and not isinstance(data, Dataset | None):
             data_kwargs = _as_first_read(data, data_kwargs, header.data_digest)
         if header and factory:
@@ -170,7 +170,7 @@ def _data_again(config: Config, data: Any, data_kwargs: Any) -> tuple[Any, Any]:
 
 
 def _as_first_read(data: Any, data_kwargs: Any, digest: str | None) -> Any:
-    """The keywords that read a log as format 1 did, which took no column for the time."""
+    """Return the keywords that read a log as format 1 did, which took no column for the time."""
     columns = {**((data_kwargs or {}).get("columns") or {}), "time": None}
     with suppress(DataError), warnings.catch_warnings(action="ignore"):
         dataset = open_data(data, data_kwargs)

@@ -40,13 +40,16 @@ def open_start(
 
 
 def inherited(algorithm: type[Algorithm], start: BatchedPolicy) -> dict[str, Any]:
-    """The defaults that come from `start`, of the options that this algorithm has."""
+    """Return the defaults that come from `start`, of the options that this algorithm has."""
     offered = algorithm.started_from(start.algo)
     return {name: value for name, value in offered.items() if name in algorithm.model_fields}
 
 
 def carried_over(start: BatchedPolicy, engine: Engine) -> dict[str, Any]:
-    """The arrays that the new weights take, by name. The actor's last layer may be narrower."""
+    """Return the arrays that the new weights take, by name.
+
+    The actor's last layer may be narrower.
+    """
     algo, spec = engine.algo, engine.spec
     start.spec.check_fits(spec, "this run")
     _refuse_if_stretched(start.spec, spec)
@@ -70,7 +73,7 @@ def carried_over(start: BatchedPolicy, engine: Engine) -> dict[str, Any]:
             f"are wrong for gamma={algo.gamma:g}. Leave gamma out, or train without init."
         )
     try:
-        return _matched(start, algo, engine.learner.weights_like)
+        return _matching_arrays(start, algo, engine.learner.weights_like)
     except _Misfit as misfit:
         raise OptionError(
             f"init, a {start.metadata.algo} policy, has another architecture than this "
@@ -83,7 +86,7 @@ def _has_other_horizon(earlier: Algorithm, algo: Algorithm) -> bool:
 
 
 def _acts_by_values(start: BatchedPolicy) -> bool:
-    """Whether its critics cannot be left behind."""
+    """Tell whether its critics cannot be left behind."""
     by_critics = start.algo.chooses_by == "critics" and bool(start.spec.branches)
     return by_critics or "model.actor" not in parts_of(arrays_by_name(start.weights))
 
@@ -109,7 +112,7 @@ class _Misfit(Exception):
     pass
 
 
-def _matched(start: BatchedPolicy, algo: Algorithm, like: Weights) -> dict[str, Any]:
+def _matching_arrays(start: BatchedPolicy, algo: Algorithm, like: Weights) -> dict[str, Any]:
     earlier = start.algo
     theirs, ours = (
         {n: np.array(x) for n, x in arrays_by_name(start.weights).items()},
@@ -155,7 +158,7 @@ def _advice(start: BatchedPolicy, algo: Algorithm, spec: Spec) -> str:
         try:
             candidate = other(**inherited(other, start))
             candidate.check(spec)
-            _matched(start, candidate, weights_like(candidate, spec))
+            _matching_arrays(start, candidate, weights_like(candidate, spec))
         except (_Misfit, CanterError):
             return False
         return True

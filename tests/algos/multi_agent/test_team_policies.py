@@ -80,6 +80,7 @@ def test_only_a_central_critic_values_each_copys_own_state(algo, values):
     assert found == pytest.approx(values, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "algo", ["mappo", *(pytest.param(a, marks=pytest.mark.slow) for a in ("happo", "mat"))]
 )
@@ -97,6 +98,7 @@ def test_only_the_copy_that_ends_forgets_in_a_central_critic():
     assert np.isclose(values[0], values[1]).all((1, 2)).tolist() == [True, False, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", [True, False])
 def test_an_agent_joins_with_a_blank_memory_also_as_a_successor(shared):
     actor = MAPPO(memory="gru", net_arch=(8,), share_parameters=shared).build(team(), KEY).actor
@@ -134,6 +136,7 @@ def test_jrpo_clips_the_product_of_the_living_agents_ratios(algorithm, clipped):
     assert logged["loss/policy"] == pytest.approx(-1.2 if clipped else -1.15)
 
 
+@pytest.mark.slow
 def test_happo_weighs_the_next_agent_by_the_new_ratios_of_the_one_before():
     algo = HAPPO(n_envs=64, n_steps=1, net_arch=(), learning_rate=0.05, value_norm=None)
     model = algo.build(team(), KEY)
@@ -165,6 +168,7 @@ def test_a_game_that_needs_different_roles(algo, options, lowest, highest):
     assert lowest <= score(run, ROLES) <= highest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decentralized", [False, True])
 def test_mat_conditions_an_agent_on_the_actions_before_it_and_on_the_living(decentralized):
     algo = MAT(net_arch=(8,), n_heads=2, decentralized=decentralized)
@@ -214,6 +218,7 @@ def test_coma_credits_only_the_agent_that_matters():
     assert spread_of_advantages(mappo, mappo.update) == pytest.approx([0.5] * 3, abs=0.07)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "heeds"), [(MADDPG, True), (ATOC, False)])
 def test_maddpgs_critic_sees_the_others_actions(algorithm, heeds):
     algo, obs = algorithm(net_arch=(16,)), shown()
@@ -228,6 +233,7 @@ def test_a_group_holds_the_living_of_the_likest_thoughts():
     assert nearest(thoughts, alive, 2).tolist() == [[0, 2], [1, 2], [2, 1], [-1, -1]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("groups", "heard"),
     [

@@ -67,12 +67,12 @@ def test_dt_earns_what_it_is_asked_for_where_bc_cannot_be_asked(tallies, tmp_pat
 
 def hindsight(algo, dataset, starts):
     spec = Spec(dataset.observation_space, dataset.action_space)
-    store = store_of(dataset._steps, algo, spec, np.ones(dataset.n_transitions, bool))
+    store = store_of(dataset.transitions, algo, spec, np.ones(dataset.n_transitions, bool))
     rows = jnp.array(starts)
     return spec, store.hindsight(rows, store.window(rows, algo.sequence_length))
 
 
-def test_the_return_to_come_stops_at_each_episodes_end():
+def test_the_return_to_go_stops_at_each_episodes_end():
     ends = np.array([0, 0, 1, 0, 1], bool)
     data = canter.Dataset.from_arrays(np.zeros(5), np.arange(5), [1, -2, 4, 8, -9], terminated=ends)
     _, batch = hindsight(DT(sequence_length=2), data, [1, 3])

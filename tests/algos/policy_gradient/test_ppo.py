@@ -45,10 +45,11 @@ def test_padding_teaches_nothing():
     assert jax.tree.all(jax.tree.map(np.array_equal, plain, altered))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", ["gru", "lstm"])
 @pytest.mark.parametrize("backend", ["compiled", "host"])
 def test_training_recomputes_the_probabilities_that_acting_had(memory, backend):
-    """Episodes end at different steps in each copy, and inside the sequences."""
+    """Episodes end at different steps in each env, and inside the sequences."""
     options = {"memory": memory, "sequence_length": 4, "learning_rate": 0, "clip_range": 2e-6}
     run = train_small("ppo", Drift("continuous"), backend=backend, **options)
     assert {row["policy/clipped"] for row in run.metrics} == {0}
@@ -64,6 +65,7 @@ def test_memory_with_masks_solves_a_task_that_needs_it(memory, lowest, highest):
     assert lowest <= canter.evaluate(run.policy, Recall, episodes=100).returns.mean() <= highest
 
 
+@pytest.mark.slow
 def test_a_policy_remembers_until_it_is_reset():
     policy = train_small("ppo", Recall, memory="gru").policy
     blank = policy.value([0, 0])

@@ -146,6 +146,7 @@ def test_gradient_clipping(options, actor, critic):
     assert norms == pytest.approx((actor, critic), rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "steps"),
     [({"batch_size": 8}, 8), ({"n_minibatches": 2}, 4), ({"batch_size": None}, 2)],
@@ -173,6 +174,7 @@ def test_active_masks(option, metric, masked, unmasked):
         ] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("length", "reaches"), [(2, False), (4, True)])
 def test_gradients_flow_back_through_a_chunk_or_the_whole_rollout(length, reaches):
     """Only the first of four steps shows state 2, and only the last has an advantage."""

@@ -54,6 +54,7 @@ def test_rescaling_can_be_undone(x, eta):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last", [(), (1, 4)])
 @pytest.mark.parametrize("kind", [R2D2, NGU, partial(R2D2GTrXL, attention_span=3)])
 def test_learning_recomputes_the_values_that_acting_had(kind, last):
@@ -73,6 +74,7 @@ def test_a_sequence_starts_from_its_stored_memory():
     assert np.allclose(q.max(-1), values[3:], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_burn_in_shapes_the_values_but_gets_no_gradient_to_the_weights():
     algo, cold = R2D2(**SMALL), R2D2(**SMALL | {"burn_in": 0})
     model = algo.build(SPEC, KEY)

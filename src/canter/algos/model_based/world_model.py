@@ -34,7 +34,10 @@ class ReplayedSequences(NamedTuple):
 
     @classmethod
     def of(cls, steps: Step) -> "ReplayedSequences":
-        """As many frames as steps. Each start takes one, so the last steps are left out."""
+        """Return as many frames as there are steps.
+
+        Each start takes one, so the last steps are left out.
+        """
         length, rows = steps.last.shape
         starts = jnp.concatenate([jnp.ones((1, rows), bool), steps.last[:-1]])
         slots = jnp.arange(length)[:, None]
@@ -84,7 +87,7 @@ class WorldModel(eqx.Module):
         self.legal = Dense(belief, widths, spec.mask_size, keys[7]) if spec.masked else None
 
     def _squashed(self, value: Tree) -> Tree:
-        """With the symlog of each vector."""
+        """Return the observation with the symlog of each vector."""
         plain = [path for part, path in self.encoder.with_paths if isinstance(part, Flatten)]
         return map_at(lambda x: symlog(x.astype(jnp.float32)), value, plain)
 
@@ -98,7 +101,7 @@ class WorldModel(eqx.Module):
     def loss(
         self, sequences: ReplayedSequences, key: PRNGKeyArray
     ) -> tuple[dict[str, Array], Belief]:
-        """The terms of equation 4 for each sequence, and the belief at each frame."""
+        """Return the terms of equation 4 for each sequence, and the belief at each frame."""
         action, stop = as_inputs(self.branches, sequences.action), jax.lax.stop_gradient
         belief, posterior = self.rssm.observe(
             self.embed(sequences.obs), action, sequences.first, key

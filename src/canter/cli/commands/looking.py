@@ -47,7 +47,7 @@ def report(
     ],
     out: Annotated[Path, Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace --out even if it is no report.")
+        bool, Option("--overwrite", help="Replace --out even if it is not a report.")
     ] = False,
     as_json: Json = False,
 ) -> None:

@@ -30,7 +30,7 @@ def evaluate(
     episodes: Annotated[int, Option(metavar="N", help="Episodes to play.")] = 10,
     video: Annotated[Path | None, text("FILE", "Film them, as a .gif or an .mp4.")] = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace --video even if it is no film of Canter's.")
+        bool, Option("--overwrite", help="Replace --video even if it is not a video of Canter's.")
     ] = False,
     sets: ActingSets = None,
     seed: EpisodeSeed = 0,

@@ -8,7 +8,10 @@ from canter.core.errors import OptionError
 
 
 def read_expression(name: str, text: str) -> Any:
-    """Literals and dict(...). A class or function stands as its last name: nn.ReLU is "ReLU"."""
+    """Read literals and dict(...).
+
+    A class or function stands as its last name: nn.ReLU is "ReLU".
+    """
     try:
         with warnings.catch_warnings(action="ignore"):  # about its syntax
             return _value(ast.parse(text.strip(), mode="eval").body)

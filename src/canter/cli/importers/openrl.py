@@ -228,7 +228,7 @@ def _networks(theirs: OpenRL, algo: str, notes: list[str]) -> dict[str, Any]:
 
 
 def _of_teams(theirs: OpenRL, algo: str, notes: list[str]) -> dict[str, Any]:
-    """Only what differs from Canter's defaults, so that the rest also suits ppo."""
+    """Return only what differs from Canter's defaults, so that the rest also suits ppo."""
     if theirs.use_joint_action_loss and algo != "jrpo":
         notes.append("use_joint_action_loss: left out, as it is what makes jrpo.")
     own_actors = algo == "mat" and theirs.dec_actor and not theirs.share_actor

@@ -74,7 +74,7 @@ class _Noise(Options):
 
 
 def read_entry(path: Path, env: str) -> tuple[dict[str, Any], list[str]]:
-    """The settings that the Zoo would use for `env`, and what to say of the choice."""
+    """Return the settings that the Zoo would use for `env`, and what to say of the choice."""
     entries = {str(name): entry for name, entry in read_file(path).items()}
     if not entries:
         raise OptionError(f"{path} is empty.")
@@ -131,7 +131,9 @@ def translate(entry: dict[str, Any], algo: str, env: str) -> Translation:
 
 
 def _unstated(algo: str, options: dict[str, Any]) -> dict[str, Any]:
-    """What Stable-Baselines3 has no setting for, and does otherwise than Canter's defaults."""
+    """Return what Stable-Baselines3 has no setting for, and does otherwise than Canter's
+    defaults.
+    """
     fixed = {"images": "pixels", "layer_norm": False, "dueling": False, "huber_delta": 1.0}
     fixed |= {"ent_coef_init": 1.0, "log_std_init": 0.0, "adam_eps": _ADAM_EPS.get(algo, 1e-8)}
     fixed |= {"output_penalty": 0.0}

@@ -18,7 +18,7 @@ class Column:
         self._name, self._before, self._decimal_comma = name, rows_before, decimal_comma
 
     def numbers(self, cells: Any) -> np.ndarray:
-        """With two axes, as a cell may hold a list. An empty cell is NaN."""
+        """Return the numbers on two axes, as a cell may hold a list. An empty cell is NaN."""
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
         if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
@@ -42,7 +42,7 @@ class Column:
         return found
 
     def _tidied(self, cells: Any) -> Any:
-        """Text that is more than a plain number: padded, a word, or a list in brackets."""
+        """Tidy text that is more than a plain number: padded, a word, or a list in brackets."""
         text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
         text = pc.replace_substring(text, "−", "-")
         # A tuple needs its comma, since (0.5) is how some spreadsheets write −0.5.
@@ -73,7 +73,7 @@ class Column:
             index = max(pc.index(number, False).as_py(), 0)
             raise DataError(
                 f"{self._place(rows[index // width])} holds {cells[index].as_py()[:40]!r}, which "
-                "is no plain number."
+                "is not a plain number."
             ) from None
 
     def _place(self, row: int) -> str:

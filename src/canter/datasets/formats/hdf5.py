@@ -31,7 +31,7 @@ def _tree(node: Any) -> Any:
     if hasattr(node, "keys"):
         return {key: _tree(node[key]) for key in node}
     if node.dtype.kind not in "biuf" or not node.shape:
-        raise DataError(f"its {node.name[1:]!r} is no array of numbers.")
+        raise DataError(f"its {node.name[1:]!r} is not an array of numbers.")
     return node
 
 

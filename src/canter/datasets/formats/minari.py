@@ -57,7 +57,9 @@ def locate(dataset_id: str, download: bool) -> Path:
 
 
 def _data_folder(path: Path) -> Path:
-    """From a file in it, the folder itself, the data set's, or one that holds just that."""
+    """Find the data folder from a file in it, itself, the data set's folder, or one that holds just
+    that.
+    """
     if path.is_file() or (path / METADATA).exists():
         return path.parent if path.is_file() else path
     found = [
@@ -105,7 +107,9 @@ def read(path: Path, columns: Columns) -> RawData:
 
 
 def _episodes(dataset: Any) -> Iterator[Any]:
-    """A hundred at a time, as HDF5 keeps a record of each one until Minari closes the file."""
+    """Read a hundred episodes at a time, as HDF5 keeps a record of each until Minari closes the
+    file.
+    """
     indices = dataset.episode_indices
     for start in range(0, len(indices), 100):
         yield from dataset.iterate_episodes(indices[start : start + 100])

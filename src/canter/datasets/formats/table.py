@@ -83,7 +83,7 @@ def _skip_if_blank(row: Any) -> str:
 
 
 def _find_header(head: bytes, columns: Columns) -> tuple[int, str, list[str], dict[str, list[str]]]:
-    """Where the rows begin, the separator, the names and their roles."""
+    """Return where the rows begin, the separator, the names and their roles."""
     if b"\0" in head:
         raise DataError("it is in no format that Canter reads. If it is CSV, save it as UTF-8.")
     offset, widest, refusal = 0, 0.0, DataError("it is empty.")

@@ -121,7 +121,7 @@ def _as_bool(name: str, array: np.ndarray) -> np.ndarray:
 
 
 def _seen(prefix: str, arrays: dict[str, Any], part: slice | None) -> tuple[Tree, Any]:
-    """Observations and masks. With `part`, only those rows are read."""
+    """Return observations and masks. With `part`, only those rows are read."""
 
     def read(role: str) -> Tree:
         if part is None:
@@ -142,7 +142,9 @@ def _seen(prefix: str, arrays: dict[str, Any], part: slice | None) -> tuple[Tree
 
 
 def _departures(seen: tuple, arrays: dict[str, Any], rows: int) -> tuple[np.ndarray, tuple]:
-    """The steps whose next observation is not the next row's, and those next observations."""
+    """Return the steps whose next observation is not the next row's, and those next
+    observations.
+    """
     _check_rows("next_observations", arrays["next_observations"], rows)
     if isinstance(arrays["next_observations"], dict):
         arrays.setdefault("next_masks", arrays["next_observations"].get("action_mask"))
@@ -183,7 +185,7 @@ def _pairs(seen: Tree, following: Tree) -> list[tuple[np.ndarray, np.ndarray]]:
 def _append_finals(
     seen: tuple, finals: tuple, jumps: np.ndarray, at: np.ndarray, ends: np.ndarray
 ) -> tuple[tuple, np.ndarray, np.ndarray]:
-    """The longer observations, `next_at`, and which steps have a successor."""
+    """Return the longer observations, `next_at`, and which steps have a successor."""
     steps = np.flatnonzero(np.append(jumps[:-1], True))
     blank = ends[steps]  # at an ending, the next observation may have been left empty
     for _, final in arrays_in(finals[0]):
@@ -199,7 +201,10 @@ def _append_finals(
 def _find_successors(
     seen: tuple, at: np.ndarray, ends: np.ndarray, closed: np.ndarray | None
 ) -> np.ndarray:
-    """Which steps have their successor in the next row. `at` is moved past the closing rows."""
+    """Return which steps have their successor in the next row.
+
+    `at` is moved past the closing rows.
+    """
     count, rows, episodes = len(arrays_in(seen)[0][1]), len(at), int(ends.sum())
     if closed is None and count == rows + episodes:
         closed = ends
@@ -234,7 +239,7 @@ def _sums(values: np.ndarray | None, lasts: np.ndarray) -> np.ndarray:
 
 
 def _rows_where(array: np.ndarray, keep: np.ndarray) -> np.ndarray:
-    """`array[keep]`, without the eight bytes a row that its indices would take."""
+    """Return `array[keep]`, without the eight bytes a row that its indices would take."""
     kept, filled = np.empty((np.count_nonzero(keep), *array.shape[1:]), array.dtype), 0
     for part in chunks(len(array)):
         rows = array[part][keep[part]]

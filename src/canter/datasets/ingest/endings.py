@@ -19,7 +19,7 @@ _OPTION = 'endings="terminated", endings="truncated" or endings=N for a time lim
 def settle(
     marks: dict[str, np.ndarray], rows: int, endings: Endings, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Both flags for each row. All `marks` but `episode_starts` flag an episode's last step.
+    """Return both flags for each row. All `marks` but `episode_starts` flag an episode's last step.
 
     Besides the roles, they may hold `jumps`: the steps that the next row does not go on from.
     """
@@ -107,7 +107,10 @@ def _terminations(
 
 
 def _doubt(terminated: np.ndarray, ends: np.ndarray, notes: list[str], *, blind: bool) -> None:
-    """`blind` if nothing but the terminations shows where an episode ends."""
+    """Say what is unsure.
+
+    It is `blind` if nothing but the terminations shows where an episode ends.
+    """
     lasts, lengths = _lengths(ends)
     limit = _likely_limit(lengths)
     if limit is not None and (count := terminated[lasts[lengths == limit]].sum()) > 1:

@@ -68,7 +68,7 @@ def _numbers(role: str, given: Any, rows: int) -> np.ndarray | None:
 
 
 def _order(episode: np.ndarray, step: np.ndarray | None, notes: list[str]) -> np.ndarray | None:
-    """None if the rows are in order. Episodes keep the order in which they first appear."""
+    """Return None if the rows are in order. Episodes keep the order in which they first appear."""
     same = episode[1:] == episode[:-1]
     runs = episode[np.append(True, ~same)]
     scattered = len(np.unique(runs)) < len(runs)

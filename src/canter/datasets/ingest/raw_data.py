@@ -35,7 +35,9 @@ class RawData:
 
 
 class Pile:
-    """An array that grows in place, where joining a list of parts would need twice the memory."""
+    """This is an array that grows in place, where joining a list of parts would need twice the
+    memory.
+    """
 
     def __init__(self, name: str):
         self._name, self._bytes = name, bytearray()
@@ -92,7 +94,7 @@ def needing_extra(what: str) -> Iterator[None]:
 
 
 def side_by_side(role: str, parts: list[Any]) -> Any:
-    """The arrays that make up one role, as one."""
+    """Return the arrays that make up one role, as one."""
     if len(parts) == 1:
         return parts[0]
     try:

@@ -68,7 +68,10 @@ def listed(names: Iterable[str]) -> str:
 
 
 def assign(names: list[str], columns: Columns, *, in_table: bool = False) -> dict[str, list[str]]:
-    """The names that make up each role, in order. In a table, a vector has several columns."""
+    """Return the names that make up each role, in order.
+
+    In a table, a vector has several columns.
+    """
     if not isinstance(columns, Mapping | None):
         raise OptionError(f'columns must be a dict such as {{"rewards": "r"}}, not {columns!r}.')
     given = {role_of(role, "columns"): wanted for role, wanted in (columns or {}).items()}
@@ -109,7 +112,7 @@ def unused(names: list[str], roles: dict[str, list[str]]) -> list[str]:
 
 
 def near_misses(names: list[str], columns: Columns) -> list[str]:
-    """A note on the unused columns that look as if they matter, unless the user chose."""
+    """Return a note on the unused columns that look as if they matter, unless the user chose."""
     likely = [] if columns else [name for name in names if _NEAR_MISS.match(plain(name))]
     return [f"Not used: {listed(likely)}. If that matters, name its role with columns."] * bool(
         likely
@@ -154,7 +157,7 @@ def _usual(role: str, free: dict[str, str], in_table: bool) -> list[str]:
 
 
 def _times(free: dict[str, str]) -> list[str]:
-    """One column or, as people also write it, one for the date and one for the time of day."""
+    """Find one column or, as people also write it, one for the date and one for the time of day."""
     by_plain = {simple: name for name, simple in free.items()}
     if {"date", "time"} <= by_plain.keys():
         return [by_plain["date"], by_plain["time"]]
@@ -163,7 +166,7 @@ def _times(free: dict[str, str]) -> list[str]:
 
 
 def _by_prefix(role: str, free: dict[str, str]) -> list[str]:
-    """Such as `obs_x` and `obs_speed`."""
+    """Find columns such as `obs_x` and `obs_speed`."""
     prefixes = tuple(f"{stem}_" for stem in stems(role) if len(stem) > 1)
     alike = (name for name, simple in free.items() if simple.startswith(prefixes))
     return [name for name in alike if not _NO_PART.search(free[name])]

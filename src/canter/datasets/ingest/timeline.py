@@ -19,7 +19,10 @@ _LEAVE_OUT = 'If not, give columns={"time": None}.'
 def order(
     time: np.ndarray, episode: np.ndarray | None, ends: np.ndarray, notes: list[str]
 ) -> np.ndarray:
-    """The rows by episode and time. `ends` flags those that are marked as an episode's last."""
+    """Return the rows by episode and time.
+
+    `ends` flags those that are marked as an episode's last.
+    """
     which = (
         np.zeros(len(time), int) if episode is None else np.unique(episode, return_inverse=True)[1]
     )
@@ -33,7 +36,9 @@ def order(
     if MOST_RESTARTS < falling < 1 - MOST_RESTARTS:
         if dated or _usual_span(np.diff(time[by_time])[np.diff(which[by_time]) == 0]):
             return by_time
-        notes.append("Its times are in no order, and are no dates. Assumed: the rows are in order.")
+        notes.append(
+            "Its times are in no order, and are not dates. Assumed: the rows are in order."
+        )
         return rows
     if falling > MOST_RESTARTS:
         edges = ~same | (np.diff(time[rows]) > 0)
@@ -53,7 +58,7 @@ def order(
 
 
 def gaps(time: np.ndarray, within: np.ndarray) -> np.ndarray:
-    """Flags the rows, of those that their episode goes on from, after which some are missing."""
+    """Flag the rows, of those that their episode goes on from, after which some are missing."""
     spans, dated = np.diff(time), np.nanmin(time) > FIRST_DATE
     backwards, usual = within & (spans < 0) & dated, _usual_span(spans[within])
     if usual == DAY and dated and not np.isnan(time).any():
@@ -65,13 +70,16 @@ def gaps(time: np.ndarray, within: np.ndarray) -> np.ndarray:
 
 
 def steadiness(spans: np.ndarray) -> float:
-    """The share of the spans that are about the usual one."""
+    """Return the share of the spans that are about the usual one."""
     usual = np.median(spans) if len(spans) else 0
     return float((np.abs(spans - usual) <= usual / 2).mean()) if usual > 0 else 0.0
 
 
 def _usual_span(spans: np.ndarray) -> float | None:
-    """None unless steps come at a steady rate. Only then can a long wait mean missing rows."""
+    """Return None unless steps come at a steady rate.
+
+    Only then can a long wait mean missing rows.
+    """
     return float(np.median(spans)) if steadiness(spans) >= STEADY else None
 
 

@@ -22,7 +22,7 @@ _DEFAULT = datetime(1970, 1, 1, tzinfo=UTC)  # for what a text leaves out
 
 
 def as_seconds(given: Any, notes: list[str]) -> np.ndarray | None:
-    """From numbers, NumPy's times or text. What is missing is NaN."""
+    """Convert numbers, NumPy's times or text to seconds. What is missing is NaN."""
     times = np.asarray(given)
     if times.dtype.kind in "Mm":
         return (times - np.zeros((), times.dtype)) / np.timedelta64(1, "s")
@@ -36,7 +36,7 @@ def as_seconds(given: Any, notes: list[str]) -> np.ndarray | None:
 
 
 def seconds_of(texts: list[str], notes: list[str]) -> np.ndarray | None:
-    """None if they are no times. A date and a time of day come on two lines."""
+    """Return None if they are not times. A date and a time of day come on two lines."""
     texts = [re.sub(f"\n{_NUMBER}$", "", text).strip() for text in texts]
     if all(_COMPACT.fullmatch(text) for text in texts if text):
         texts = [f"{text[:8]}T{text[8:] or '00'}" if text else "" for text in texts]

@@ -47,8 +47,9 @@ class Iteration:
         self.engine, self.env = engine, env
         self._learner, self._spec, self._rule = engine.learner, engine.spec, engine.actor.rule
         self._actions = action_map(engine.spec, bounds_map_of(engine.algo))
+        self._env_key = env.program_key()
         self._reset = cached(
-            joined("reset", env.program_key(), self._learner.n_envs),
+            joined("reset", self._env_key, self._learner.n_envs),
             lambda: jit(_reset_function(env, self._learner.n_envs)),
         )
 
@@ -61,7 +62,9 @@ class Iteration:
         return () if self._rule is None else self._rule.fingerprints()
 
     def program_key(self, name: str) -> Hashable | None:
-        task = self.env.program_key(), self._spec.cache_key, *self.rule_fingerprints()
+        """Identify the program as it would be traced now."""
+        env_key, self._env_key = self._env_key or self.env.program_key(), None  # fresh only once
+        task = env_key, self._spec.cache_key, *self.rule_fingerprints()
         return self.engine.program_key(name, *task)
 
     def first_carry(self, state: LearnerState, rollout_state: RolloutState) -> Carry:

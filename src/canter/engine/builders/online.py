@@ -107,7 +107,7 @@ def _check_n_envs(algo: Online, factory: EnvFactory) -> None:
         )
     if algo.steps_per_iteration > LARGEST_COUNT:
         raise OptionError(
-            f"A rollout of {algo.horizon:,} steps of n_envs={algo.n_envs:,} copies is too "
+            f"A rollout of {algo.horizon:,} steps of n_envs={algo.n_envs:,} envs is too "
             f"large: it holds at most {LARGEST_COUNT:,} steps."
         )
 
@@ -118,8 +118,8 @@ def _choose_backend(
     check_backend_name(wanted)
     if wanted == "compiled" and factory.jax_env is None:
         raise OptionError(
-            'backend="compiled" needs a canter.JaxEnv, or an id that has a compiled twin and no '
-            "env_kwargs. `canter list` names the twins."
+            'backend="compiled" needs a canter.JaxEnv, or an id that has a JAX port and no '
+            "env_kwargs. `canter list` names the ports."
         )
     if wanted in ("host", "envpool"):
         return wanted, []

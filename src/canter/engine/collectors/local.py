@@ -20,14 +20,14 @@ from canter.policy.actor import Actor
 from canter.policy.function import example_obs
 
 
-def resized(like: Step, steps: int, n_envs: int) -> Step:
+def rollout_shapes(like: Step, steps: int, n_envs: int) -> Step:
     return jax.tree.map(
         lambda x: jax.ShapeDtypeStruct((steps, n_envs, *x.shape[2:]), x.dtype), like
     )
 
 
 def collector_key(key: KeyData, number: int) -> np.ndarray:
-    """So that collectors with the same weights explore differently."""
+    """Derive a key for each collector, so that those with the same weights explore differently."""
     return np.random.SeedSequence(np.asarray(key).tolist(), spawn_key=(number,)).generate_state(2)
 
 
@@ -57,7 +57,7 @@ class Collector(ABC):
         """Fill the rollout, unless the run is stopped before it is complete."""
 
     def warm_up(self, weights: list[Array], key: KeyData) -> None:  # noqa: B027
-        """Compile."""
+        """Compile whatever collecting needs."""
 
 
 class LocalCollector(Collector):
@@ -74,7 +74,7 @@ class LocalCollector(Collector):
         self._ticks = jax.device_put(list(np.arange(like.last.shape[0], dtype=np.uint32)), device)
 
     def warm_up(self, weights: list[Array], key: KeyData) -> None:
-        """Without calling the bounds rule on made-up observations."""
+        """Compile without calling the bounds rule on made-up observations."""
         obs = example_obs(self._actor.spec, self._vec_env.size)
         self._decide(weights, self._state, obs, key, self._ticks[0])
 
@@ -97,7 +97,7 @@ class LocalCollector(Collector):
 
 
 class GatheringCollector(Collector):
-    """In a run that processes share, each steps its own copies, and all get every step."""
+    """In a run that processes share, each steps its own envs, and all get every step."""
 
     def __init__(self, own: LocalCollector, like: Step, devices: Devices):
         self.rollout, self._own, self._devices = Rollout(like), own, devices

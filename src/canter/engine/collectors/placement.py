@@ -9,7 +9,12 @@ from canter.core.errors import OptionError
 from canter.core.experience import Obs
 from canter.core.origins import Origins, origins_of
 from canter.core.spec import Spec
-from canter.engine.collectors.local import Collector, GatheringCollector, LocalCollector, resized
+from canter.engine.collectors.local import (
+    Collector,
+    GatheringCollector,
+    LocalCollector,
+    rollout_shapes,
+)
 from canter.engine.collectors.remote import RemoteCollectors
 from canter.engine.parts import Engine
 from canter.envs.factory import EnvFactory
@@ -24,7 +29,7 @@ from canter.system import ray_cluster
 
 
 class EnvPlacement:
-    """All that it opens is closed with the source."""
+    """It decides where the environments run, and all that it opens is closed with the factory."""
 
     def __init__(
         self,
@@ -40,7 +45,7 @@ class EnvPlacement:
         self._backend, self._ray_address = backend, ray_address
 
     def start(self, spec: Spec, rule: AnyRule | None, seed: int, origins: Origins | None) -> Spec:
-        """Make this process's copies. Gives `spec` with what only their first reset shows."""
+        """Make this process's envs. Gives `spec` with what only their first reset shows."""
         if self._settings.collectors:
             self._recipe = self._factory.recipe(spec, "collectors", self._settings.worker_timeout)
         self._vec_env = self._new_pool()
@@ -79,7 +84,7 @@ class EnvPlacement:
             )
             self._factory.callback(remote.close)
             return remote
-        like = resized(learner.rollout_like, learner.horizon, self._vec_env.size)
+        like = rollout_shapes(learner.rollout_like, learner.horizon, self._vec_env.size)
         own = LocalCollector(actor, self._vec_env, self._obs, like, learner.n_envs, device)
         if self._devices.processes == 1:
             return own
@@ -89,7 +94,7 @@ class EnvPlacement:
         size, workers = self._algo.n_envs // self._devices.processes, self._settings.workers
         if self._backend == "envpool":
             return self._factory.envpool(size, threads=workers)
-        if self._settings.collectors:  # one copy, to look at
+        if self._settings.collectors:  # one env, to look at
             size, workers = 1, 0
         timeout = self._settings.worker_timeout
         return self._factory.vec_env(
@@ -100,14 +105,14 @@ class EnvPlacement:
 def _check_shares(algo: Online, settings: Settings, devices: Devices, backend: str) -> None:
     if settings.collectors > algo.n_envs:
         raise OptionError(
-            f"collectors={settings.collectors} share the copies, but n_envs is {algo.n_envs}. "
+            f"collectors={settings.collectors} share the envs, but n_envs is {algo.n_envs}. "
             f"Set n_envs to {settings.collectors} or more."
         )
     if settings.collectors and backend == "envpool":
-        raise OptionError('backend="envpool" steps all copies here, so it takes no collectors.')
+        raise OptionError('backend="envpool" steps all envs here, so it takes no collectors.')
     if settings.collectors and devices.processes > 1:
         raise OptionError("Collectors feed one process, but world_size spreads over several.")
     if algo.n_envs % devices.processes:
         raise OptionError(
-            f"The {devices.processes} processes cannot share n_envs={algo.n_envs} copies equally."
+            f"The {devices.processes} processes cannot share n_envs={algo.n_envs} envs equally."
         )

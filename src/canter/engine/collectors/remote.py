@@ -1,6 +1,6 @@
 """Collectors on Ray, which feed one learner.
 
-Each owns a share of the copies. An algorithm that learns from its newest rollout waits for them.
+Each owns a share of the envs. An algorithm that learns from its newest rollout waits for them.
 For one that learns only from replay, they take their next steps while it learns from the last, so
 their weights are at most two batches old. Either way, timing never changes the result.
 """
@@ -24,7 +24,7 @@ from canter.engine.collectors.local import (
     LocalCollector,
     Rollout,
     collector_key,
-    resized,
+    rollout_shapes,
 )
 from canter.engine.collectors.remote_actor import RemoteActor
 from canter.engine.learner import Learner
@@ -52,7 +52,7 @@ class Batch(NamedTuple):
 
 
 class CurrentRule(NamedTuple):
-    """The bounds rule as the learner's process has it, and its answer there for `obs`."""
+    """This is the bounds rule as the learner's process has it, and its answer there for `obs`."""
 
     rule: AnyRule
     obs: Obs
@@ -60,7 +60,7 @@ class CurrentRule(NamedTuple):
 
 
 class _RemoteCollector:
-    """One collector, where it runs."""
+    """This is one collector, where it runs."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class _RemoteCollector:
         self._actor = acting = Actor(*actor)
         obs, (steps, all_envs) = vec_env.reset(seed), like.last.shape
         observation_checker(acting.spec)(obs)
-        like, device = resized(like, steps, vec_env.size), jax.local_devices()[0]
+        like, device = rollout_shapes(like, steps, vec_env.size), jax.local_devices()[0]
         self._own = LocalCollector(acting, vec_env, obs, like, all_envs, device)
 
     def warm_up(self, weights: list[np.ndarray], key: np.ndarray) -> None:
@@ -109,7 +109,7 @@ class RemoteCollectors(Collector):
         self.rollout, self._ray, self._seed = Rollout(learner.rollout_like), ray, seed
         self._ahead, self._horizon = is_asynchronous(learner), learner.horizon
         rollouts = -(-settings.collector_steps // learner.horizon) if self._ahead else 1
-        self._steps = self._taken = rollouts * learner.horizon  # of each copy, in a batch
+        self._steps = self._taken = rollouts * learner.horizon  # of each env, in a batch
         self._env_indices, self._timeout = range(learner.n_envs), settings.worker_timeout
         self._shares = shares(learner.n_envs, settings.collectors)
         self._new_share = partial(
@@ -117,7 +117,7 @@ class RemoteCollectors(Collector):
             recipe,
             workers=settings.workers,
             actor=(actor.algo, actor.spec, actor.rule, learner.weights_like),
-            like=resized(learner.rollout_like, self._steps, learner.n_envs),
+            like=rollout_shapes(learner.rollout_like, self._steps, learner.n_envs),
         )
         self._actors = [self._start(number) for number in range(len(self._shares))]
         self._pending: list[Any] = []
@@ -181,7 +181,7 @@ class RemoteCollectors(Collector):
         return True
 
     def _batch_of(self, number: int, stopping: Callable[[], bool]) -> Any:
-        """None if the run is stopped first."""
+        """Return None if the run is stopped first."""
         errors, deaths = self._ray.exceptions, 0
         deadline = self._deadline()
         while not stopping():

@@ -23,7 +23,7 @@ Rule = Callable[[Tree], Any]
 
 
 def find_rule(bounds: str | Rule) -> Rule:
-    """A built-in rule by name, `module:function`, or the function itself."""
+    """Return a built-in rule by name, `module:function`, or the function itself."""
     if isinstance(bounds, str) and ":" not in bounds:
         if bounds not in RULES:
             raise OptionError(f"There is no bounds rule {bounds!r}. {suggestion(bounds, RULES)}")
@@ -72,12 +72,12 @@ class BoundsRule:
         return cached(key, lambda: fingerprint_of_trace(self.traced, like))
 
     def traced(self, obs: Obs) -> Bounds:
-        """Inside a compiled loop, which checks the values itself."""
+        """Call the rule inside a compiled loop, which checks the values itself."""
         given = self._as_bounds(self._rule(obs.value), obs.value, jnp, jnp.float32)
-        return self._excused(self._actions.clip(given), obs, jnp)
+        return self._ignore_padding(self._actions.clip(given), obs, jnp)
 
     def on_host(self, obs: Obs) -> Bounds:
-        # The rule gets a copy, since it may well assign into its argument.
+        # The rule gets a env, since it may well assign into its argument.
         value = jax.tree.map(np.array, obs.value)
         try:
             given = self._call(value)
@@ -89,11 +89,11 @@ class BoundsRule:
                 f"{_rows(value)}, starting with the observation {_show(obs.value, 0)}."
             ) from error
         bounds = self._actions.clip(self._as_bounds(given, obs.value, np, float))
-        bounds = self._excused(bounds, obs, np)
+        bounds = self._ignore_padding(bounds, obs, np)
         check_bounds(obs.value, bounds, self._spec)
         return self._actions.representable(bounds)
 
-    def _excused(self, bounds: Bounds, obs: Obs, xp: Any) -> Bounds:
+    def _ignore_padding(self, bounds: Bounds, obs: Obs, xp: Any) -> Bounds:
         """Nobody acts on padding, so the rule need not make sense there."""
         if obs.alive is None:
             return bounds

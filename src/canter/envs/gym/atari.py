@@ -19,7 +19,7 @@ EPISODE_STEPS = 27_000  # half an hour of play
 
 @dataclass(frozen=True)
 class AtariGame(Registered):
-    """Shows the last four grey frames of 84 × 84, after up to 30 idle frames at the start."""
+    """It shows the last four grey frames of 84 × 84, after up to 30 idle frames at the start."""
 
     def __post_init__(self) -> None:
         if not str(self.entry.entry_point).startswith("ale_py"):
@@ -45,7 +45,7 @@ class AtariGame(Registered):
 
 
 class Serving(gym.Wrapper):
-    """Presses FIRE at the start and after each lost life, where a game may wait for that."""
+    """It presses FIRE at the start and after each lost life, where a game may wait for that."""
 
     def __init__(self, env: gym.Env):
         super().__init__(env)

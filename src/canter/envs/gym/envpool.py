@@ -1,4 +1,4 @@
-"""EnvPool's version of a Gymnasium task, whose copies step on threads of compiled code."""
+"""EnvPool's version of a Gymnasium task, whose envs step on threads of compiled code."""
 
 import warnings
 from typing import Any
@@ -33,7 +33,7 @@ class EnvPoolVecEnv(VecEnv):
                 f"EnvPool's {env_id} goes from {shown} to {taken}, unlike Gymnasium's. "
                 'Use backend="host".'
             )
-        self.size, self._id, self._frames = size, env_id, ObservationBatch(spec, size)
+        self.size, self._id, self._observations = size, env_id, ObservationBatch(spec, size)
         self._keywords = {"num_envs": size, "num_threads": threads}
         self._keywords |= {"max_episode_steps": time_limit} if time_limit else {}
         self._env: Any = None
@@ -52,19 +52,19 @@ class EnvPoolVecEnv(VecEnv):
         self.close()  # its seed is fixed when it is made
         with warnings.catch_warnings(action="ignore"):
             self._env = self._envpool.make_gymnasium(self._id, seed=seed, **self._keywords)
-            self._frames.write(slice(None), self._env.reset()[0])
-        return self._frames.snapshot()
+            self._observations.write(slice(None), self._env.reset()[0])
+        return self._observations.snapshot()
 
     def step(self, actions: Tree, playing: np.ndarray | None = None) -> Outcome:
         value, reward, terminated, truncated, _ = self._env.step(actions)
-        self._frames.write(slice(None), value)
-        obs = next_obs = self._frames.snapshot()
+        self._observations.write(slice(None), value)
+        obs = next_obs = self._observations.snapshot()
         ended = np.flatnonzero(terminated | truncated).astype(np.int32)
         if len(ended):  # at once, or their next step would be a filler
             values, info = self._env.reset(ended)
-            for copy, value in zip(info["env_id"].tolist(), values, strict=True):
-                self._frames.write(copy, value)
-            obs = self._frames.snapshot()
+            for env_id, value in zip(info["env_id"].tolist(), values, strict=True):
+                self._observations.write(env_id, value)
+            obs = self._observations.snapshot()
         return Outcome(reward, None, next_obs, terminated, truncated, obs)
 
     def close(self) -> None:
@@ -74,7 +74,7 @@ class EnvPoolVecEnv(VecEnv):
 
 
 def _share_of_moves(vec_env: VecEnv, spec: Spec) -> np.ndarray:
-    """For each entry of the observation, in how many random steps it changes."""
+    """Count, for each entry of the observation, the share of random steps in which it changes."""
     luck, actions = np.random.default_rng(0), ActionMap(spec.action_space)
     obs, moves = vec_env.reset(0), []
     for _ in range(COMPARED_STEPS):

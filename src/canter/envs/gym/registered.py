@@ -26,7 +26,7 @@ def registry_entry(env_id: str) -> EnvSpec:
         except ImportError as error:
             raise EnvError(needs_extra(env_id, "atari")) from error
     if env_id not in gym.registry:
-        raise EnvError(f"There is no environment {env_id!r}. {_nearest(env_id)}")
+        raise EnvError(f"There is not an environment {env_id!r}. {_nearest(env_id)}")
     return gym.registry[env_id]
 
 
@@ -39,14 +39,14 @@ def _nearest(env_id: str) -> str:
 
 @dataclass(frozen=True)
 class Registered:
-    """Makes copies without Gymnasium's checker and time limit, which reject a six-value step."""
+    """It makes copies without Gymnasium's checker and time limit, which reject a six-value step."""
 
     entry: EnvSpec
     kwargs: dict[str, Any]
 
     @property
     def time_limit(self) -> int | None:
-        """The limit that whoever steps a copy has to keep."""
+        """Return the limit that whoever steps a env has to keep."""
         if self.entry.additional_wrappers:
             return None
         return self.kwargs.get("max_episode_steps") or self.entry.max_episode_steps

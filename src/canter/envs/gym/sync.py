@@ -15,13 +15,13 @@ from canter.envs.observations import ObservationBatch
 from canter.envs.vec_env import Outcome, VecEnv
 
 ONE_INSTANCE = (
-    "If the simulator allows one instance in a process, give each copy its own with workers equal "
+    "If the simulator allows one instance in a process, give each env its own with workers equal "
     "to n_envs, and set eval_episodes=1 or pass a function in place of an id."
 )
 
 
 class SyncVecEnv(VecEnv):
-    """Holds Python environments, of one agent or of a team."""
+    """It holds Python environments, of one agent or of a team."""
 
     def __init__(self, envs: list[Any], owned: bool, first_number: int):
         self.size = len(envs)
@@ -37,13 +37,13 @@ class SyncVecEnv(VecEnv):
         try:
             return self._envs[0].render()
         except Exception as error:
-            raise self._blame(0, "render", error) from error
+            raise self._locate_error(0, "render", error) from error
 
-    def _blame(self, copy: int, call: str, error: Exception) -> CanterError:
-        who = f"Environment copy {self._first_number + copy}"
+    def _locate_error(self, env_id: int, call: str, error: Exception) -> CanterError:
+        who = f"Environment {self._first_number + env_id}"
         if isinstance(error, CanterError):
             return type(error)(f"{who}: {error}")
-        is_extra = call == "reset" and self._first_number + copy > 0
+        is_extra = call == "reset" and self._first_number + env_id > 0
         advice = f" {ONE_INSTANCE}" if is_extra else ""
         return EnvError(f"{who} raised in {call}: {summary(error)}{advice}")
 
@@ -61,56 +61,56 @@ class Copies(SyncVecEnv):
         super().__init__(envs, owned, first_number)
         self._spec, self._time_limit = spec, time_limit
         self._mask_methods = [mask_method(env) for env in envs]
-        self._frames = ObservationBatch(spec, self.size)
+        self._observations = ObservationBatch(spec, self.size)
         self._elapsed = [0] * self.size
 
     def reset(self, seed: int) -> Obs:
-        for copy in range(self.size):
-            self._reset(copy, seed=seed + copy)
-        return self._frames.snapshot()
+        for env_id in range(self.size):
+            self._reset(env_id, seed=seed + env_id)
+        return self._observations.snapshot()
 
     def step(self, actions: Tree, playing: np.ndarray | None = None) -> Outcome:
         rewards, costs = np.zeros(self.size), None
         terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
         ended = []
-        for copy, action in enumerate(unbatch(self._spec.action_space, actions)):
-            if playing is not None and not playing[copy]:
+        for env_id, action in enumerate(unbatch(self._spec.action_space, actions)):
+            if playing is not None and not playing[env_id]:
                 continue
             try:
-                rewards[copy], cost, ends, cut = self._step(copy, action)
+                rewards[env_id], cost, ends, cut = self._step(env_id, action)
             except Exception as error:
-                raise self._blame(copy, "step", error) from error
+                raise self._locate_error(env_id, "step", error) from error
             if cost is not None:
                 costs = np.zeros(self.size) if costs is None else costs
-                costs[copy] = cost
+                costs[env_id] = cost
             if ends or cut:
-                terminated[copy], truncated[copy] = ends, cut
-                ended.append(copy)
-        obs = next_obs = self._frames.snapshot()
+                terminated[env_id], truncated[env_id] = ends, cut
+                ended.append(env_id)
+        obs = next_obs = self._observations.snapshot()
         if playing is not None:  # the others rest on their last observation
             obs = obs._replace(alive=playing & ~(terminated | truncated))
         elif ended:
-            for copy in ended:
-                self._reset(copy)
-            obs = self._frames.snapshot()
+            for env_id in ended:
+                self._reset(env_id)
+            obs = self._observations.snapshot()
         return Outcome(rewards, costs, next_obs, terminated, truncated, obs)
 
-    def _reset(self, copy: int, **seed: int) -> None:
+    def _reset(self, env_id: int, **seed: int) -> None:
         try:
-            result = self._envs[copy].reset(**seed)
+            result = self._envs[env_id].reset(**seed)
             if not (isinstance(result, tuple | list) and len(result) == 2 and _is_info(result[1])):
                 raise EnvError("reset must return (observation, info).")
             obs, info = result
-            self._frames.write(copy, obs)
-            self._frames.write_mask(copy, find_mask(obs, info, self._mask_methods[copy]))
+            self._observations.write(env_id, obs)
+            self._observations.write_mask(env_id, find_mask(obs, info, self._mask_methods[env_id]))
         except Exception as error:
-            raise self._blame(copy, "reset", error) from error
-        if seed and not self._frames.masked and self._spec.branches:
+            raise self._locate_error(env_id, "reset", error) from error
+        if seed and not self._observations.masked and self._spec.branches:
             warn_if_misnamed(obs, info)
-        self._elapsed[copy] = 0
+        self._elapsed[env_id] = 0
 
-    def _step(self, copy: int, action: Any) -> tuple[float, float | None, bool, bool]:
-        result = self._envs[copy].step(action)
+    def _step(self, env_id: int, action: Any) -> tuple[float, float | None, bool, bool]:
+        result = self._envs[env_id].step(action)
         if len(result) == 5:
             obs, reward, terminated, truncated, info = result
             cost = info.get("cost") if info else None
@@ -122,12 +122,12 @@ class Copies(SyncVecEnv):
                 f"returned {len(result)} values. One `done` flag cannot tell a time limit from "
                 "a true ending."
             )
-        self._elapsed[copy] += 1
-        truncated = truncated or self._elapsed[copy] == self._time_limit
-        self._frames.write(copy, obs)
-        if info or self._frames.masked:
-            mask = None if terminated else find_mask(obs, info, self._mask_methods[copy])
-            self._frames.write_mask(copy, mask, ended=bool(terminated or truncated))
+        self._elapsed[env_id] += 1
+        truncated = truncated or self._elapsed[env_id] == self._time_limit
+        self._observations.write(env_id, obs)
+        if info or self._observations.masked:
+            mask = None if terminated else find_mask(obs, info, self._mask_methods[env_id])
+            self._observations.write_mask(env_id, mask, ended=bool(terminated or truncated))
         cost = None if cost is None else as_number("cost", cost)
         reward = reward if type(reward) is float else as_number("reward", reward)
         return reward, cost, bool(terminated), bool(truncated)

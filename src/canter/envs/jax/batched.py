@@ -31,8 +31,8 @@ from canter.jaxutil.tracing import for_each, is_debugging, jit, shapes_of
 
 class BatchedState(NamedTuple):
     env: Any
-    elapsed: Int[Array, " copies"]
-    gone: Bool[Array, "copies agents"] | None = None  # of a team, those whose episode has ended
+    elapsed: Int[Array, " envs"]
+    gone: Bool[Array, "envs agents"] | None = None  # of a team, those whose episode has ended
 
 
 class BatchedJaxEnv:
@@ -73,7 +73,7 @@ class BatchedJaxEnv:
         self, state: BatchedState, actions: Tree, key: PRNGKeyArray
     ) -> tuple[BatchedState, Outcome]:
         step_keys, reset_keys = jax.random.split(key, (2, len(state.elapsed)))
-        moved, outcome = self._moved(state, actions, step_keys)
+        moved, outcome = self._step_without_reset(state, actions, step_keys)
         next_obs, ended = outcome.next_obs, outcome.terminated | outcome.truncated
         if next_obs.mask is not None:  # an empty mask is harmless at an ending
             closed = ~self.open_branches(next_obs.mask) & ended[..., None]
@@ -87,7 +87,7 @@ class BatchedJaxEnv:
         return state, outcome._replace(next_obs=next_obs, obs=self.observe(state))
 
     def open_branches(self, mask: Array) -> Array:
-        """For each branch, whether it has a legal choice."""
+        """Tell for each branch whether it has a legal choice."""
         parts = jnp.split(mask, np.cumsum(self._spec.branches)[:-1], axis=-1)
         return jnp.stack([part.any(-1) for part in parts], axis=-1)
 
@@ -101,7 +101,7 @@ class BatchedJaxEnv:
     def _moved(
         self, state: BatchedState, actions: Tree, keys: Array
     ) -> tuple[BatchedState, Outcome]:
-        """Before any reset."""
+        """Step the environments, without resetting any."""
         result: Any = for_each(self._step_one)(state.env, actions, keys)
         moved, truncated = (
             state._replace(env=result.state, elapsed=state.elapsed + 1),
@@ -136,10 +136,14 @@ class BatchedJaxEnv:
         mask = find_mask(value, None, lambda: self._env.action_mask(state))
         if mask is not None:
             mask = flat_mask(mask, self._spec, jnp, agents).astype(bool)
-        return Obs(conformed("observation", value, self._spec.observation_space, agents), mask)
+        return Obs(
+            conform_to_space("observation", value, self._spec.observation_space, agents), mask
+        )
 
 
-def conformed(name: str, value: Tree, space: spaces.Space, agents: tuple[int, ...] = ()) -> Tree:
+def conform_to_space(
+    name: str, value: Tree, space: spaces.Space, agents: tuple[int, ...] = ()
+) -> Tree:
     parts = []
     for path, leaf in leaves(space):
         part = jnp.asarray(pick(value, path), jax.dtypes.canonicalize_dtype(leaf.dtype))
@@ -164,7 +168,9 @@ def _like(before: Array, after: Any) -> Array:
 
 
 class JaxVecEnv(VecEnv):
-    """Steps a `JaxEnv` from Python, for evaluation and for bounds rules that JAX cannot trace."""
+    """It steps a `JaxEnv` from Python, for evaluation and for bounds rules that JAX cannot
+    trace.
+    """
 
     def __init__(self, batched: BatchedJaxEnv, spec: Spec, size: int):
         self.size, self._spec, self._batched = size, spec, batched

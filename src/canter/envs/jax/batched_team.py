@@ -11,7 +11,7 @@ from canter.core.experience import Obs
 from canter.core.spaces import blank
 from canter.core.spec import Spec
 from canter.core.team import TeamSpec
-from canter.envs.jax.batched import BatchedJaxEnv, BatchedState, conformed
+from canter.envs.jax.batched import BatchedJaxEnv, BatchedState, conform_to_space
 from canter.envs.jax.env import JaxEnv, JaxTeamEnv
 from canter.envs.vec_env import Outcome
 from canter.jaxutil.tracing import for_each
@@ -35,7 +35,9 @@ class BatchedJaxTeamEnv(BatchedJaxEnv):
         mask = None if obs.mask is None else obs.mask | ~alive[..., None]
         space, world = self._spec.state_space, None
         if space is not None:
-            world = for_each(lambda s: conformed("state", self._env.state(s), space))(state.env)
+            world = for_each(lambda s: conform_to_space("state", self._env.state(s), space))(
+                state.env
+            )
         return Obs(value, mask, alive=alive, world=world)
 
     def _example_actions(self) -> Tree:
@@ -46,7 +48,10 @@ class BatchedJaxTeamEnv(BatchedJaxEnv):
     ) -> tuple[BatchedState, Outcome]:
         """`actions` holds one batch for each agent."""
         stacked = jax.tree.map(lambda *own: jnp.stack(own, axis=1), *actions)
-        acted, (moved, outcome) = self._alive(state), super()._moved(state, stacked, keys)
+        acted, (moved, outcome) = (
+            self._alive(state),
+            super()._step_without_reset(state, stacked, keys),
+        )
         ends, cut = acted & outcome.terminated, acted & outcome.truncated & ~outcome.terminated
         too_late = self._alive(moved) & ~acted & (outcome.terminated | outcome.truncated)
         gone = ends | too_late | jnp.asarray(state.gone)

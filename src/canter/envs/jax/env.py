@@ -9,7 +9,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 
 class JaxStep(NamedTuple):
-    """What `JaxEnv.step` returns."""
+    """This is what `JaxEnv.step` returns."""
 
     state: Any
     reward: ArrayLike
@@ -19,9 +19,9 @@ class JaxStep(NamedTuple):
 
 
 class JaxEnv(ABC):
-    """One copy of an environment, as pure functions of a state that is a pytree of arrays.
+    """This is one copy of an environment, as pure functions of a state that is a pytree of arrays.
 
-    Canter batches the copies, counts the time limit and starts new episodes.
+    Canter batches the envs, counts the time limit and starts new episodes.
     """
 
     observation_space: spaces.Space
@@ -30,7 +30,7 @@ class JaxEnv(ABC):
 
     @abstractmethod
     def reset(self, key: PRNGKeyArray) -> Any:
-        """The state at the start of an episode."""
+        """Return the state at the start of an episode."""
 
     @abstractmethod
     def step(self, state: Any, action: Any, key: PRNGKeyArray) -> JaxStep:
@@ -38,15 +38,15 @@ class JaxEnv(ABC):
 
     @abstractmethod
     def observe(self, state: Any) -> Any:
-        """A member of the observation space."""
+        """Return a member of the observation space."""
 
     def action_mask(self, state: Any) -> Any:
-        """Which discrete actions are legal, or None if all always are."""
+        """Return which discrete actions are legal, or None if all always are."""
         return None
 
 
 class JaxTeamEnv(JaxEnv):
-    """A `JaxEnv` whose agents all act at once, and have the same two spaces.
+    """This is a `JaxEnv` whose agents all act at once, and have the same two spaces.
 
     Observations, masks and actions have the agents as their first axis. So may rewards, costs and
     the two flags; one value holds for all. A flag ends any agent that is present after the step,
@@ -57,9 +57,12 @@ class JaxTeamEnv(JaxEnv):
     state_space: spaces.Space | None = None
 
     def present(self, state: Any) -> ArrayLike:
-        """False for the agents that have yet to join. Canter keeps track of those that ended."""
+        """Return False for the agents that have yet to join.
+
+        Canter keeps track of those that ended.
+        """
         return True
 
     def state(self, state: Any) -> Any:
-        """A member of `state_space`, if there is one, for central critics."""
+        """Return a member of `state_space`, if there is one, for central critics."""
         raise NotImplementedError

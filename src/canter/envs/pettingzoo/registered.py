@@ -23,7 +23,7 @@ _TURNS = (
 
 
 def pettingzoo_entry(env_id: str) -> Any:
-    """PettingZoo's record of a parallel environment, or None if the id is not one of its."""
+    """Return PettingZoo's record of a parallel environment, or None if the id is not one of its."""
     is_its_own = env_id.startswith(_NAMESPACES)
     if not is_its_own and "pettingzoo" not in sys.modules:
         return None
@@ -46,7 +46,7 @@ def pettingzoo_entry(env_id: str) -> Any:
         raise EnvError(_TURNS.format(env_id))
     if is_its_own:
         advice = suggestion(env_id, parallel_registry | aec_registry)
-        raise EnvError(f"There is no environment {env_id!r}. {advice}")
+        raise EnvError(f"There is not an environment {env_id!r}. {advice}")
     return None
 
 

@@ -39,7 +39,9 @@ class Detour(gym.Env):
 
 
 def walks(episodes: int, seed: int = 0, noise: float = 0.1) -> dict[str, np.ndarray]:
-    """Keywords for `Dataset.from_arrays`: a script that passes on either side, by a fair coin."""
+    """Return keywords for `Dataset.from_arrays`: a script that passes on either side, by a fair
+    coin.
+    """
     env, generator, rows = Detour(), np.random.default_rng(seed), []
     for _ in range(episodes):
         obs, _ = env.reset(seed=int(generator.integers(2**31)))

@@ -22,14 +22,14 @@ _HIGH = np.array([ARENA + TOP_SPEED, ARENA + TOP_SPEED, TOP_SPEED], np.float32)
 
 
 def start(draws: AnyArray) -> AnyArray:
-    """At rest, from two uniform numbers."""
+    """Start at rest, from two uniform numbers."""
     xp = namespace(draws)
     distance, bearing = NEAREST + (FURTHEST - NEAREST) * draws[0], 2 * np.pi * draws[1]
     return distance * xp.stack([xp.cos(bearing), xp.sin(bearing), 0 * bearing])
 
 
 def move(state: AnyArray, choice: AnyArray, arguments: AnyArray) -> tuple[AnyArray, ...]:
-    """The next state, the reward, and whether the car has parked or left the arena."""
+    """Return the next state, the reward, and whether the car has parked or left the arena."""
     xp, (ahead, left, speed) = namespace(state), state
     push = xp.where(choice == SPEED_UP, THRUST * arguments[0], -BRAKING * (choice == BRAKE))
     speed = xp.clip(speed + push, 0, TOP_SPEED)

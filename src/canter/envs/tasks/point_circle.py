@@ -21,7 +21,7 @@ _HIGH = np.array([ARENA, ARENA, THRUST / DRAG, THRUST / DRAG], np.float32)
 
 
 def move(state: AnyArray, action: AnyArray) -> tuple[AnyArray, AnyArray, AnyArray]:
-    """The next state, the reward and the cost."""
+    """Return the next state, the reward and the cost."""
     xp = namespace(state)
     velocity = state[2:] + SECONDS * (THRUST * xp.clip(action, -1, 1) - DRAG * state[2:])
     position = xp.clip(state[:2] + SECONDS * velocity, -ARENA, ARENA)

@@ -18,7 +18,7 @@ REMEMBERED_BATCHES = 2048
 
 
 class TextEncoder:
-    """Gives each text the mean of its tokens' outputs, at unit length. Long texts are cut.
+    """It gives each text the mean of its tokens' outputs, at unit length. Long texts are cut.
 
     `model` is a folder, or a name on the Hugging Face hub, with onnx/model.onnx and tokenizer.json.
     """
@@ -51,12 +51,12 @@ class TextEncoder:
         tokenizer.truncation, tokenizer.padding = Truncation(MOST_TOKENS), Padding()
         self._tokenizer = tokenizer.compile()
         # Each copy of an environment asks for the same texts.
-        self._remembered = lru_cache(REMEMBERED_BATCHES)(self._encode)
+        self._memory_indices = lru_cache(REMEMBERED_BATCHES)(self._encode)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         starts = range(0, len(texts), TEXTS_PER_BATCH)
         batches = (tuple(texts[start : start + TEXTS_PER_BATCH]) for start in starts)
-        return np.concatenate([*map(self._remembered, batches)])
+        return np.concatenate([*map(self._memory_indices, batches)])
 
     def _encode(self, texts: Sequence[str]) -> np.ndarray:
         tokens = self._tokenizer.encode_batch(list(texts))

@@ -81,7 +81,9 @@ class PromptTask(gym.Env):
         return self._observe(), float(reward), True, False, {}
 
     def pick(self, policy: Any, problem: str, candidates: Iterable[str] | None = None) -> list[str]:
-        """The examples that a prompt_pg policy likes best, among any number of candidates."""
+        """Return the examples that a prompt_pg policy likes best, among any number of
+        candidates.
+        """
         texts = self.candidates if candidates is None else _texts("candidates", candidates)
         vectors = self._candidates if candidates is None else self._encode(texts)
         asked = self._encode(_texts("problem", [problem]))[0]

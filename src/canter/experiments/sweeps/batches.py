@@ -135,7 +135,9 @@ def _run_member(
     try:
         with ExitStack() as stack:
             if path is not None and plan.header is None:
-                stack.enter_context(folder.begun(path, plan.config.to_json(), overwrite=True))
+                stack.enter_context(
+                    folder.claim_for_new_run(path, plan.config.to_json(), overwrite=True)
+                )
             elif path is not None:
                 stack.enter_context(folder.locked(path))
             loop = member.prepared.open_loop(stack, backend, path, Display(False))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from canter.experiments.grid import shown
+from canter.experiments.grid import as_text
 from canter.experiments.job import Status
 
 
@@ -28,9 +28,11 @@ class SweepRun:
 
 @dataclass(frozen=True)
 class Sweep:
-    """Attributes:
-    runs: One for each algorithm, point of the grid and seed, in that order.
-    path: The folder that holds the run folders, or None.
+    """This is what a sweep did.
+
+    Attributes:
+        runs: One for each algorithm, point of the grid and seed, in that order.
+        path: The folder that holds the run folders, or None.
     """
 
     runs: list[SweepRun]
@@ -46,16 +48,16 @@ class Sweep:
 
     @property
     def summary(self) -> list[dict[str, Any]]:
-        """For each algorithm and point of the grid, over the seeds that finished."""
+        """Summarise each algorithm and point of the grid, over the seeds that finished."""
         groups: dict[tuple[str, str], list[SweepRun]] = {}
         for run in self.runs:
-            groups.setdefault((run.algo, shown(run.options)), []).append(run)
+            groups.setdefault((run.algo, as_text(run.options)), []).append(run)
         return [_over_seeds(runs) for runs in groups.values()]
 
     def __str__(self) -> str:
         rows = [["Setting", "Finished", "Median return", "Lowest", "Highest", "Mean cost"]]
         for entry in self.summary:
-            setting = [entry["algo"], *(f"{k}={shown(v)}" for k, v in entry["options"].items())]
+            setting = [entry["algo"], *(f"{k}={as_text(v)}" for k, v in entry["options"].items())]
             numbers = (entry[k] for k in ("return_median", "return_min", "return_max", "cost_mean"))
             cells = ("" if x is None else f"{x:.4g}" for x in numbers)
             rows.append([" ".join(setting), f"{entry['finished']} of {entry['seeds']}", *cells])

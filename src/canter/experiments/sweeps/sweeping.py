@@ -9,9 +9,9 @@ from typing import Any, Literal
 from canter.core.errors import OptionError
 from canter.core.options import Options, Size
 from canter.experiments.executors import Lost, device_kind, executor
-from canter.experiments.grid import Checker, described, read_seeds, settings_of
+from canter.experiments.grid import Checker, read_seeds, settings_of, to_plain
 from canter.experiments.job import Job, Result
-from canter.experiments.manifest import Manifest, as_begun
+from canter.experiments.manifest import Manifest, with_original_defaults
 from canter.experiments.sweeps.batches import in_batches
 from canter.experiments.sweeps.results import Sweep, SweepRun
 from canter.jaxutil.setup import entry_point
@@ -71,7 +71,9 @@ def sweep(
     if how.parallel == "batch" and (ray_address is not None or jobs is not None):
         raise OptionError('parallel="batch" is one process, so it takes no jobs or ray_address.')
     path = None if out is None else as_path(out)
-    shared = as_begun(path and path / folder.SWEEP, {"env": env, **keywords}, overwrite)
+    shared = with_original_defaults(
+        path and path / folder.SWEEP, {"env": env, **keywords}, overwrite
+    )
     seeds, check = read_seeds(seeds), Checker()
     settings = settings_of(algos, grid, shared, len(seeds))
 
@@ -147,7 +149,7 @@ def _enter(
     for name, what in planned.items():
         before = manifest.runs.get(name, {})
         kept = before if before.get("status") in ("finished", "interrupted") else {}
-        manifest.runs[name] = described(what) | waiting | kept
+        manifest.runs[name] = to_plain(what) | waiting | kept
     manifest.write()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from canter.core.errors import CanterError, OptionError
 from canter.core.schedule import Schedule
-from canter.experiments.grid import shown
+from canter.experiments.grid import as_text
 from canter.training.plan import Plan
 
 # For an algorithm that has the option, if the user has not set it.
@@ -110,7 +110,7 @@ def _read(name: str, given: Any, check: Check) -> Choice | Range:
         )
     for value in given:
         check({name: value})
-    return Choice({shown(value): value for value in given})
+    return Choice({as_text(value): value for value in given})
 
 
 def _range(name: str, found: re.Match, check: Check) -> Range:

@@ -74,7 +74,7 @@ class Study:
         return [self._as_ours(t) for t in self._study.get_trials(False) if t.state.is_finished()]
 
     def best(self) -> Trial | None:
-        """Of equal returns, the one that came sooner in its runs."""
+        """Return the best trial: of equal returns, the one that came sooner in its runs."""
 
         def merit(trial: Any) -> tuple[float, float]:
             return trial.value, float(np.mean([*trial.intermediate_values.values(), trial.value]))

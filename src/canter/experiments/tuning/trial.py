@@ -58,7 +58,9 @@ class Attempt:
         return verdict
 
     def _judge(self) -> Any:
-        """A trial in a copy of the study, so that no file or server is shared with this process."""
+        """Return a trial in a copy of the study, so that no file or server is shared with this
+        process.
+        """
         if self.finished is None:
             return None
         import optuna

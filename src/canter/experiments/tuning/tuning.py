@@ -15,14 +15,14 @@ from canter.experiments.executors import Lost, device_kind, executor
 from canter.experiments.grid import (
     MOST_RUNS,
     Checker,
+    as_text,
     check_keywords,
     label,
     merged,
     read_seeds,
-    shown,
 )
 from canter.experiments.job import Job
-from canter.experiments.manifest import Manifest, as_begun, essentials
+from canter.experiments.manifest import Manifest, essentials, with_original_defaults
 from canter.experiments.tuning.search import Space, read_space, usual_space
 from canter.experiments.tuning.study import JOURNAL, Study, Trial
 from canter.experiments.tuning.trial import MARKS, Attempt, Verdict
@@ -48,7 +48,7 @@ class _Effort(Options):
 
 @dataclass(frozen=True)
 class Tuning:
-    """What a search found.
+    """This is what a search found.
 
     Attributes:
         trials: All that have ended, those from before a pause included.
@@ -106,7 +106,9 @@ def tune(
     if effort.trials * len(seeds) > MOST_RUNS:
         raise OptionError(f"A search has at most {MOST_RUNS:,} runs: trials times seeds.")
     path, check = None if out is None else as_path(out), Checker()
-    shared = as_begun(path and path / folder.STUDY, {"env": env, **keywords}, overwrite)
+    shared = with_original_defaults(
+        path and path / folder.STUDY, {"env": env, **keywords}, overwrite
+    )
     if env is None and keywords.get("eval_env") is None:
         raise OptionError("tune compares returns, so it needs an environment. Name one after algo.")
     if path is not None and not (path / folder.STUDY).exists():
@@ -180,7 +182,7 @@ def _announce(
 
 
 def _line(trial: Trial, best: Trial | None) -> str:
-    options = " ".join(f"{name}={shown(value)}" for name, value in trial.options.items())
+    options = " ".join(f"{name}={as_text(value)}" for name, value in trial.options.items())
     outcome = f"failed: {trial.error}" if trial.error else trial.status
     if trial.return_mean is not None:
         cost = "" if trial.cost_mean is None else f", cost {trial.cost_mean:.4g}"

@@ -15,7 +15,7 @@ from canter.nets.sequence.memory import Memory, Unrolled
 
 
 class Block(eqx.Module):
-    """Self-attention, in a decoder also attention that the observations ask, and an MLP."""
+    """This is self-attention, in a decoder also attention that the observations ask, and an MLP."""
 
     among: Attention
     across: Attention | None
@@ -49,7 +49,7 @@ class TeamEncoder(eqx.Module):
         return self.members.initial_state()
 
     def encode(self, x: Tokens, alive: Alive) -> Tokens:
-        """From what `members` gives."""
+        """Encode what `members` gives."""
         x = self.norm(jax.nn.gelu(x))
         for block in self.blocks:
             x = block(x, alive[..., None, :])

@@ -24,7 +24,7 @@ def nearest(thoughts: Thoughts, alive: Alive, places: int) -> Groups:
 
 
 def seats(groups: Groups, alive: Alive) -> Float[Array, "*batch agents places agents"]:
-    """One-hot, and zero for an empty place or a member that has gone."""
+    """Return each place one-hot, and zero for an empty one or a member that has gone."""
     return jax.nn.one_hot(groups, alive.shape[-1]) * alive[..., None, None, :]
 
 
@@ -36,7 +36,7 @@ class Channel(eqx.Module):
         self.forward, self.backward = (LSTM(size, key) for key in jax.random.split(key))
 
     def __call__(self, thoughts: Thoughts, groups: Groups, alive: Alive) -> Thoughts:
-        """The merged thoughts, and zero for an agent in no group.
+        """Return the merged thoughts, and zero for an agent in no group.
 
         Groups meet in turn, and a member of two takes to the second what it heard in the first.
         """

@@ -22,7 +22,7 @@ Make = Callable[[spaces.Space, int, PRNGKeyArray], Network]  # from a space, and
 
 
 class TeamObs(NamedTuple):
-    """What these networks take in the place of an observation's value."""
+    """This is what these networks take in the place of an observation's value."""
 
     value: Tree
     alive: Alive
@@ -30,7 +30,9 @@ class TeamObs(NamedTuple):
 
 
 class GlobalState(eqx.Module):
-    """All that is known of a team's situation: the global state, or else every observation."""
+    """This is all that is known of a team's situation: the global state, or else every
+    observation.
+    """
 
     kinds: tuple[int, ...] | None = eqx.field(static=True)
 
@@ -63,7 +65,10 @@ def _from_a_blank(network: Network, features: Features) -> Outputs:
 
 
 class AgentNetworks(eqx.Module):
-    """A network for each agent: one for all, or a stack of them. An absent agent forgets all."""
+    """This is a network for each agent: one for all, or a stack of them.
+
+    An absent agent forgets all.
+    """
 
     network: Network
     world: GlobalState | None  # if each sees that beside its own observation
@@ -185,7 +190,7 @@ class CentralNetwork(eqx.Module):
 
 
 class ActionCritic(eqx.Module):
-    """For each agent, a trunk with any memory, and then a head that is also shown actions."""
+    """Each agent has a trunk with any memory, and then a head that is also shown actions."""
 
     trunk: AgentNetworks
     head: AgentNetworks
@@ -205,6 +210,6 @@ class ActionCritic(eqx.Module):
 def others_actions(
     x: Float[Array, "*b agents size"], alive: Alive
 ) -> Float[Array, "*b agents all"]:
-    """For each agent, the rows of all in their order, with zeros for itself and for the absent."""
+    """Return for each agent the actions of all, with zeros for itself and for the absent."""
     others = alive[..., None, :] & ~jnp.eye(alive.shape[-1], dtype=bool)
     return jnp.where(others[..., None], x[..., None, :, :], 0).reshape(*alive.shape, -1)

@@ -17,7 +17,7 @@ Heeded = Bool[Array, "*batch asking asked"]
 
 
 def sinusoidal_encoding(position: AnyArray, size: int) -> Float[Array, "*positions size"]:
-    """Sines and cosines of a position, with periods from 2π to 20,000π."""
+    """Return sines and cosines of a position, with periods from 2π to 20,000π."""
     angles = position[..., None] * 1e-4 ** (np.arange(size) // 2 * 2 / size)
     return jnp.asarray(namespace(angles).sin(angles + np.arange(size) % 2 * np.pi / 2), jnp.float32)
 
@@ -34,7 +34,7 @@ class Attention(eqx.Module):
         self.key_value, self.heads = Linear(size, 2 * size, keys[2]), heads
 
     def __call__(self, asking: Tokens, asked: Tokens, heeded: Heeded) -> Tokens:
-        """Zero for a token that heeds none."""
+        """A token that attends to none gets zero."""
         parts = self.query(asking), *jnp.split(self.key_value(asked), 2, axis=-1)
         query, key, value = (x.reshape(*x.shape[:-1], self.heads, -1) for x in parts)
         scores = jnp.einsum("...ihd,...jhd->...hij", query, key) / key.shape[-1] ** 0.5
@@ -57,7 +57,7 @@ class CausalBlock(eqx.Module):
 
 
 class CausalTransformer(eqx.Module):
-    """GPT-2's blocks (Radford et al. 2019). It adds no positions of its own."""
+    """This is GPT-2's blocks (Radford et al. 2019). It adds no positions of its own."""
 
     blocks: tuple[CausalBlock, ...]
     norms: tuple[LayerNorm, LayerNorm]

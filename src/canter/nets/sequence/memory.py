@@ -36,7 +36,7 @@ class Cell(eqx.Module):
     def unroll(
         self, memory: Memory, x: Vector, last: Bool[Array, "time batch"], successors: Vector | None
     ) -> Unrolled:
-        """As `step` along the first axis, with the memory cleared after each episode's end.
+        """Apply `step` along the first axis, and clear the memory after each episode's end.
 
         `successors` is met with the memory of its own episode, even where that has been cut short.
         """
@@ -49,7 +49,7 @@ class Recurrent(Cell):
 
     @abstractmethod
     def recur(self, memory: Memory, from_input: Vector) -> tuple[Memory, Vector]:
-        """The next memory, and what is added to the input."""
+        """Return the next memory, and what is added to the input."""
 
     def step(self, memory: Memory, x: Vector) -> tuple[Memory, Vector]:
         memory, recalled = self.recur(memory, self.from_input(x))
@@ -78,7 +78,7 @@ class Recurrent(Cell):
 
 
 class GRU(Recurrent):
-    """Cho et al. 2014."""
+    """This is the GRU of Cho et al. 2014."""
 
     from_input: Linear
     from_hidden: Linear
@@ -101,7 +101,10 @@ class GRU(Recurrent):
 
 
 class LSTM(Recurrent):
-    """Hochreiter and Schmidhuber 1997, with a forget gate. Its memory is (hidden, cell), joined."""
+    """This is the LSTM of Hochreiter and Schmidhuber 1997, with a forget gate.
+
+    Its memory is (hidden, cell), joined.
+    """
 
     from_input: Linear
     from_hidden: Linear

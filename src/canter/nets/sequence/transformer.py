@@ -19,7 +19,10 @@ Tokens = Float[Array, "tokens batch size"]
 
 
 class Gate(eqx.Module):
-    """A GRU in place of a residual sum. The larger `closed` is, the more it is the identity."""
+    """This is a GRU in place of a residual sum.
+
+    The larger `closed` is, the more it is the identity.
+    """
 
     from_output: Linear
     from_stream: Linear

@@ -20,7 +20,7 @@ Levels = Int[Array, " batch"]
 
 
 def _neighbours(x: Series) -> Series:
-    """Side by side, so that a dense layer is a convolution."""
+    """Put neighbours side by side, so that a dense layer is a convolution."""
     padded = jnp.pad(x, ((0, 0), (KERNEL // 2, KERNEL // 2), (0, 0)))
     return jnp.concatenate([padded[:, n : n + x.shape[1]] for n in range(KERNEL)], axis=-1)
 
@@ -45,7 +45,7 @@ class Block(eqx.Module):
 
 
 class Descent(eqx.Module):
-    """A block for each width. Before each but the first, pairs of steps become one."""
+    """This is a block for each width. Before each but the first, pairs of steps become one."""
 
     blocks: tuple[Block, ...]
 
@@ -80,7 +80,7 @@ class UNet(eqx.Module):
 
 
 class Judge(eqx.Module):
-    """The first half of a U-Net, and one number for the whole series."""
+    """This is the first half of a U-Net, and one number for the whole series."""
 
     down: Descent
     output: Linear

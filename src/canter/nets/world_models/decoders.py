@@ -14,7 +14,9 @@ COARSEST, FEWEST_CHANNELS = 6, 8  # the longest side of the first grid; channels
 
 
 class ImageDecoder(eqx.Module):
-    """A coarse grid, doubled by each convolution until it covers the image (Shi et al. 2016)."""
+    """This is a coarse grid, doubled by each convolution until it covers the image (Shi et al.
+    2016).
+    """
 
     grid: Linear
     convolutions: tuple[Convolution, ...]
@@ -41,7 +43,7 @@ class ImageDecoder(eqx.Module):
 
 
 class Decoder(eqx.Module):
-    """The mirror of an `Encoder`, with a part for each of its parts."""
+    """This is the mirror of an `Encoder`, with a part for each of its parts."""
 
     parts: tuple[Linear | ImageDecoder, ...]
 
@@ -55,7 +57,7 @@ class Decoder(eqx.Module):
         )
 
     def error(self, encoder: Encoder, x: Features, value: Tree) -> Float[Array, "*batch"]:
-        """Squared, and summed over the pixels and the other parts' features."""
+        """Return the squared error, summed over the pixels and the other parts' features."""
         rows, total = x.reshape(-1, x.shape[-1]), jnp.zeros(x.shape[:-1])
         for own, (part, path) in zip(self.parts, encoder.with_paths, strict=True):
             if isinstance(part, ImageEncoder):

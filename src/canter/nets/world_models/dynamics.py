@@ -50,7 +50,7 @@ class Dynamics(eqx.Module):
         return replace(self, outcomes=self.outcomes.add(outcome), extremes=extremes)
 
     def _predict(self, state: States, action: Array) -> tuple[Gaussian, PerRow]:
-        """The outcome in standard units, and the logit of going on."""
+        """Return the outcome in standard units, and the logit of going on."""
         outputs = jax.vmap(Network.__call__)(self.members, state, action)
         mean, log_std = jnp.split(outputs[..., :-1], 2, axis=-1)
         low, high = LOG_STD_RANGE
@@ -71,7 +71,7 @@ class Dynamics(eqx.Module):
     def loss(
         self, state: States, action: Array, outcome: Array, terminated: Bool[Array, "members batch"]
     ) -> Float[Array, ""]:
-        """The negative log-likelihood, with each term weighted by its deviation.
+        """Return the negative log-likelihood, with each term weighted by its deviation.
 
         Unweighted, a member neglects what it predicts badly (Seitzer et al. 2022, β = 0.5).
         """

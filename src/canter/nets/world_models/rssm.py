@@ -21,13 +21,18 @@ Luck = Float[Array, "*batch codes"] | None  # uniform draws; None takes the like
 
 
 def unimix(logits: Array, legal: Array | None = None) -> Array:
-    """The softmax with a little of the uniform distribution, so that no logarithm is extreme."""
+    """Return the softmax with a little of the uniform distribution, so that no logarithm is
+    extreme.
+    """
     uniform = jax.nn.softmax(jnp.zeros_like(logits), where=legal)
     return (1 - UNIFORM_SHARE) * jax.nn.softmax(logits, where=legal) + UNIFORM_SHARE * uniform
 
 
 def sample_codes(chances: Chances, luck: Luck) -> Float[Array, "*batch code"]:
-    """One-hot, with the gradient of the chances. One draw for a code is quicker than Gumbel's."""
+    """Sample one-hot codes, with the straight-through gradient of their probabilities.
+
+    One draw for a code is quicker than Gumbel's.
+    """
     classes = chances.shape[-1]
     if luck is None:
         picked = chances.argmax(-1)
@@ -39,7 +44,7 @@ def sample_codes(chances: Chances, luck: Luck) -> Float[Array, "*batch code"]:
 
 
 class Dense(eqx.Module):
-    """Normalised hidden layers with SiLU, and a linear output."""
+    """It has normalised hidden layers with SiLU, and a linear output."""
 
     hidden: tuple[Linear, ...]
     norms: tuple[LayerNorm, ...]
@@ -67,7 +72,7 @@ class Dense(eqx.Module):
 
 
 def two_hot_head(inputs: int, widths: tuple[int, ...], bins: int, key: PRNGKeyArray) -> Dense:
-    """For the logits of a `TwoHot`, whose first predictions are near 0."""
+    """Make a head for the logits of a `TwoHot`, whose first predictions are near 0."""
     dense = Dense(inputs, widths, bins, key)
     return eqx.tree_at(lambda dense: dense.output.bias, dense, leaning_to_zero(bins))
 
@@ -109,7 +114,7 @@ class Rssm(eqx.Module):
         return jnp.zeros_like(self.mixer.bias)
 
     def advance(self, belief: Belief, action: Array) -> Recurrent:
-        """The sequence model: a GRU with normalised gates."""
+        """This is the sequence model: a GRU with normalised gates."""
         action *= self.codes**0.5  # or the code, which is mostly noise at first, would drown it
         x = jax.nn.silu(self.norms[0](self.mixer(jnp.concatenate([belief.code, action], axis=-1))))
         gates = self.norms[1](self.gates(jnp.concatenate([belief.recurrent, x], axis=-1)))
@@ -129,7 +134,10 @@ class Rssm(eqx.Module):
     def observe(
         self, embedding: Array, action: Array, first: Bool[Array, "time batch"], key: PRNGKeyArray
     ) -> tuple[Belief, Chances]:
-        """Along the first axis. Each `action` led to its frame, unless that is a `first`."""
+        """Filter the observations along the first axis.
+
+        Each `action` led to its frame, unless that is a `first`.
+        """
 
         def step(belief: Belief, frame: tuple[Array, ...]) -> tuple[Belief, tuple[Belief, Chances]]:
             embedding, action, first, luck = frame

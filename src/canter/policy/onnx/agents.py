@@ -46,7 +46,7 @@ class AgentPorts:
         return self._ports("action", self.spec.action_space)
 
     def observation(self, given: dict[str, Any]) -> Tree:
-        """As a batch of one."""
+        """Return the observation as a batch of one."""
         space = self.spec.observation_space
         return assemble(space, (given[self.name("obs", path)][None] for path, _ in leaves(space)))
 
@@ -60,7 +60,7 @@ class AgentPorts:
         return {self.name("action", path): _inside(pick(batch, path)[0], x) for path, x in found}
 
     def by_name(self, role: str, member: Tree) -> dict[str, np.ndarray]:
-        """An observation or an action, as the model has it."""
+        """Name the parts of an observation or an action as the model does."""
         space = self.spec.observation_space if role == "obs" else self.spec.action_space
         return {self.name(role, path): np.asarray(pick(member, path)) for path, _ in leaves(space)}
 

@@ -36,7 +36,10 @@ class Turn(NamedTuple):
 
 
 def largest_error(model: bytes, decision: DecisionFunction, wrap: Wrap) -> float:
-    """As a share of an action's range. A model that differs from the policy is refused."""
+    """Return the largest error, as a share of an action's range.
+
+    A model that differs from the policy is refused.
+    """
     with jax.default_matmul_precision("highest"):  # a GPU's usual one is coarser than TOLERANCE
         episodes = list(_SyntheticEpisodes(decision, wrap).episodes())
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
@@ -77,7 +80,7 @@ def _ranges(decision: DecisionFunction) -> Named:
 
 
 class _SyntheticEpisodes:
-    """Plays a copy of the policy, so that the user's keeps its memory."""
+    """It plays a copy of the policy, so that the user's keeps its memory."""
 
     def __init__(self, decision: DecisionFunction, wrap: Wrap):
         self._decision, self._random = decision, np.random.default_rng(0)
@@ -130,7 +133,7 @@ class _SyntheticEpisodes:
         return Turn(dict(inputs), actions)
 
     def _show(self, index: int, agent_ports: AgentPorts) -> tuple[Tree, np.ndarray | None]:
-        """An observation and a mask, which also go into the inputs, with any bounds."""
+        """Draw an observation and a mask, and put them into the inputs with any bounds."""
         space, random = agent_ports.spec.observation_space, self._random
         parts = (
             self._draw(

@@ -58,7 +58,9 @@ class DecisionFunction:
         return dict(sorted(ports.items(), key=lambda pair: pair[0] in unseen))
 
     def statistics(self, index: int, path: tuple) -> tuple[Any, Any] | None:
-        """The mean and deviation of one part of a player's observation, if training kept them."""
+        """Return the mean and deviation of a part of an agent's observation, if training kept
+        them.
+        """
         shared = self._shared_path(index, path)
         moments = pick(self.policy.weights.normalizer.obs, shared)
         if moments is None:

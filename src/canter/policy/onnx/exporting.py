@@ -71,7 +71,7 @@ def export(policy: BatchedPolicy, wrap: Wrap, path: Path, overwrite: bool) -> Ex
 
 def _model(decision: DecisionFunction) -> onnx.ModelProto:
     """`memory` holds a 1, and then the arrays that are remembered. So zeros start an episode."""
-    inputs, outputs, kept = decision.inputs(), decision.outputs(), _remembered(decision)
+    inputs, outputs, kept = decision.inputs(), decision.outputs(), _memory_indices(decision)
     edges = np.cumsum([1, *(decision.carried[index].size for index in kept)])
     if kept:
         inputs["memory"] = outputs["next_memory"] = Port((int(edges[-1]),), "float32")
@@ -97,8 +97,10 @@ def _model(decision: DecisionFunction) -> onnx.ModelProto:
     return graph.model(results, outputs, decision.for_critics())
 
 
-def _remembered(decision: DecisionFunction) -> list[int]:
-    """The carried arrays that reach an action, now or later: not a critic's, or exploration's."""
+def _memory_indices(decision: DecisionFunction) -> list[int]:
+    """Find the carried arrays that reach an action, now or later, unlike a critic's or
+    exploration's.
+    """
     names = [f"carried/{index}" for index in range(len(decision.carried))]
     if not names:
         return []

@@ -17,7 +17,10 @@ BATCH, CENTRED = "batch", "centred/"
 
 
 class Value(NamedTuple):
-    """What depends on an input. All else is a constant: a plain array, without a batch axis."""
+    """This is what depends on an input.
+
+    All else is a constant: a plain array, without a batch axis.
+    """
 
     name: str
     shape: tuple[int, ...]
@@ -47,7 +50,7 @@ class Graph:
         return self.cast(x._replace(name=self.node("Sub", x, offset)), np.float32)
 
     def node(self, operation: str, *operands: Any, results: int = 1, **attributes: Any) -> str:
-        """The name of its first result. Any others add "/1" and so on to it.
+        """Return the name of its first result. Any others add "/1" and so on to it.
 
         An operand is a `Value`, a constant, the name of a result, or a list of sizes or axes.
         """

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Port(NamedTuple):
-    """An input or output of the model."""
+    """This is an input or output of the model."""
 
     shape: tuple[int, ...]  # after the batch axis
     dtype: str
@@ -14,7 +14,7 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True)
 class Export:
-    """A model that was checked and written.
+    """This is a model that was checked and written.
 
     Attributes:
         path: The file.

@@ -60,7 +60,7 @@ def _scattered(combine: Any, step: Any, x: Any, indices: Any, updates: Any) -> A
 
 
 def _offset(x: Any, starts: Any, axes: Any, sizes: Any) -> Any:
-    """From the first element to that at `starts`, which keep slices of `sizes` inside `x`."""
+    """Return the offset of the element at `starts`, which keep slices of `sizes` inside `x`."""
     strides = np.array([math.prod(x.shape[axis + 1 :]) for axis in axes], np.int32)
     last = np.array([x.shape[axis] - sizes[axis] for axis in axes], np.int32)
     return (jnp.clip(starts, 0, last) * strides).sum(-1)

@@ -21,7 +21,7 @@ _OVERFLOWING = {
 
 
 def translate(graph: Graph, function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function(*arguments)`, whose leaves are values of the graph, or constants."""
+    """Translate `function(*arguments)`, whose leaves are values of the graph, or constants."""
     leaves, structure = jax.tree.flatten(arguments, is_leaf=lambda x: isinstance(x, Value))
     varying = [x for x in leaves if isinstance(x, Value)]
 
@@ -40,7 +40,7 @@ def translate(graph: Graph, function: Callable[..., Any], *arguments: Any) -> An
 
 
 def untranslated(graph: Graph, results: Any) -> list[str]:
-    """The operations that these results need, and that the graph lacks."""
+    """Return the operations that these results need, and that the graph lacks."""
     nodes = graph.operations(needed_by(graph, results))
     return sorted({node.attribute[0].s.decode() for node in nodes if node.op_type == MISSING})
 

@@ -7,6 +7,6 @@ OLD_PRESET = "format-1/"
 
 
 def with_old_preset(keywords: dict[str, Any]) -> dict[str, Any]:
-    """`train`'s keywords, as a config, a sweep or a search of format 1 meant them."""
+    """Return `train`'s keywords, as a config, a sweep or a search of format 1 meant them."""
     preset = str(keywords.get("preset") or "auto")
     return keywords | {"preset": OLD_PRESET + preset.removeprefix(OLD_PRESET)}

@@ -82,7 +82,7 @@ def renamed(algo: str, name: str) -> str:
 
 
 def upgraded_options(algo: str, options: dict[str, Any], known: Container[str]) -> dict[str, Any]:
-    """From all of an algorithm's options in format 1. `known` are those that it has today."""
+    """Upgrade all of an algorithm's options from format 1. `known` are those that it has today."""
     added: dict[str, Any] = {"images": "pixels"}
     added |= {"layer_norm": False, "gap_temperature": 1.0} if algo in REGISTRY else {}
     if algo in ("td3", "d4pg", "td3_lag", "td3_bc", "td3_vae", "dreamer"):
@@ -101,7 +101,7 @@ def upgraded_options(algo: str, options: dict[str, Any], known: Container[str]) 
 
 
 def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
-    """With the keys that a run of the same settings has today, so that the two compare equal."""
+    """Add the keys that a run of the same settings has today, so that the two compare equal."""
     if config["format"] != 1 or (algorithm := REGISTRY.get(config["algo"])) is None:
         return config
     upgraded = upgraded_options(config["algo"], config, algorithm.model_fields)
@@ -127,7 +127,10 @@ def read_upgraded(
 
 
 def old_defaults(name: str | None, algorithm: type[Algorithm]) -> dict[str, Any]:
-    """Those that have changed. A user's own algorithm has no `name`, and only inherits a few."""
+    """Return the defaults that have changed.
+
+    A user's own algorithm has no `name`, and only inherits a few.
+    """
     changed, fields = _format_1()["defaults"].get(name or "", {}), algorithm.model_fields
     classes = takewhile(lambda parent: parent not in (Online, Algorithm), algorithm.__mro__)
     declared = () if name else {key for own in classes for key in inspect.get_annotations(own)}

@@ -19,20 +19,20 @@ Files = Callable[[str], dict[str, Any]]  # from a file's name to its tables
 
 
 def shipped(algo: str) -> dict[str, dict[str, dict[str, Any]]]:
-    """Options by preset and then by environment."""
+    """Return options by preset and then by environment."""
     file = resources.files(__name__) / f"{algo}.toml"
     return tomllib.loads(file.read_text(encoding="utf-8")) if file.is_file() else {}
 
 
 def for_atari(algo: str | None, known: Container[str], files: Files = shipped) -> dict[str, Any]:
-    """Of the tables that name the algorithm or "*", the options that it has."""
+    """Return the options that the algorithm has, from the tables that name it or "*"."""
     tables: dict[str, Any] = files("atari")
     chosen = (table for names, table in tables.items() if {algo, "*"} & {*names.split()})
     return {name: value for table in chosen for name, value in table.items() if name in known}
 
 
 def preprocessing(preset: str, env: Any, env_kwargs: Any) -> str | None:
-    """What a preset does to the environment. Asking for a game's RAM turns "auto" off."""
+    """Return what a preset does to the environment. Asking for a game's RAM turns "auto" off."""
     games = "^ALE/" if str(preset).startswith(OLD_PRESET) else r"^ALE/|(?<!-ram)NoFrameskip-v\d$"
     preset = str(preset).removeprefix(OLD_PRESET)
     from_ram = isinstance(env_kwargs, dict) and env_kwargs.get("obs_type") == "ram"
@@ -43,7 +43,10 @@ def preprocessing(preset: str, env: Any, env_kwargs: Any) -> str | None:
 def choose(
     preset: str, algo: str | None, env_id: str | None, *, bounded: bool, files: Files = shipped
 ) -> tuple[str, dict[str, Any]]:
-    """The name and the options of the preset that applies. `algo` is None for a user's own."""
+    """Return the name and the options of the preset that applies.
+
+    `algo` is None for a user's own.
+    """
     if preset not in NAMES:
         raise OptionError(f"There is no preset {preset!r}. {suggestion(str(preset), NAMES)}")
     if preset == "atari":

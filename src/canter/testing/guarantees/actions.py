@@ -3,31 +3,21 @@
 The environments themselves stop the run at the first one that is not.
 """
 
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import equinox as eqx
-import jax.numpy as jnp
 import pytest
-from gymnasium import spaces
 
 import canter
 from canter.core.spec import DISCRETE
+from canter.testing import shared_runs
 from canter.testing.guarantees import EVERY_KIND, guarantee
-from canter.testing.jax_tasks import BoundedDrift, MaskedDrift, traceable_rule
-from canter.testing.logs import play
 from canter.testing.subject import Subject, solo, weights
-from canter.testing.tasks import Bounded, Everything, Follow, Masked, Secret, numpy_rule
-
-
-def _train_and_load(subject: Subject, env: Any, folder: Path, **options: Any) -> canter.Policy:
-    run = subject.train(env, out=folder, eval_every=100, eval_episodes=2, **options)
-    assert run.updates > 0
-    assert "eval/return" in run.metrics[-1]
-    on_the_host = subject.has("collecting") and not isinstance(env(), canter.JaxEnv)
-    assert run.backend == ("host" if on_the_host else "compiled")
-    return subject.load(folder, bounds=options.get("bounds"), encoder=options.get("encoder"))
+from canter.testing.tasks import Masked, Task
+from canter.training.plan import plan_new_run
+from canter.training.startup import prepare
 
 
 def _distinct_actions(policy: canter.Policy, env: Any) -> int:
@@ -44,90 +34,86 @@ def _distinct_actions(policy: canter.Policy, env: Any) -> int:
     return len(seen)
 
 
-def _export(subject: Subject, policy: canter.Policy, folder: Path) -> None:
-    """Exporting itself holds the model to the policy's actions."""
+def _export(subject: Subject, policy: canter.Policy, folder: Path) -> dict[str, Any]:
+    """Return the model's inputs. Exporting itself holds it to the policy's actions."""
     if subject.algorithm.about.plans:
         with pytest.raises(canter.CanterError, match="plans: it searches"):
             policy.export(folder / "policy.onnx")
-    else:
-        assert policy.export(folder / "policy.onnx").path.exists()
+        return {}
+    exported = policy.export(folder / "policy.onnx")
+    assert exported.path.exists()
+    return exported.inputs
 
 
 @guarantee(kinds=EVERY_KIND)
 def any_ordinary_spaces(subject: Subject, kind: str, folder: Path) -> None:
-    env = partial(Everything, kind, images=subject.has("images"))
-    policy = _train_and_load(subject, env, folder, norm_obs=True)
-    assert _distinct_actions(policy, env()) > 1
-    _export(subject, policy, folder)
+    shared = shared_runs.on_the_host(subject, kind)
+    assert _distinct_actions(shared.loaded, shared.env()) > 1
+    inputs = _export(subject, shared.loaded, folder)
+    if shared.run.config.get("critic_only"):
+        assert "obs.seen" in inputs
+        assert "obs.secret" not in inputs
+
+
+@guarantee(kinds=("multi_discrete", "multi_binary"))
+def the_update_also_traces_without_masks(subject: Subject, kind: str, folder: Path) -> None:
+    """Other guarantees train the other kinds of action without masks."""
+    env = partial(Task, kind)
+    with ExitStack() as stack:
+        plan = plan_new_run(stack, subject.algorithm, **subject.keywords(env))
+        assert not prepare(stack, plan, None).builder.engine.spec.masked
 
 
 @guarantee(kinds=(*DISCRETE, "hybrid", "picks"))
 def masks_on_the_host(subject: Subject, kind: str, folder: Path) -> None:
-    policy = _train_and_load(subject, partial(Masked, kind), folder)
-    assert _distinct_actions(policy, Masked(kind)) > 2
+    shared = shared_runs.on_the_host(subject, kind)
+    assert _distinct_actions(shared.loaded, shared.env()) > 2
     with pytest.raises(canter.CanterError, match="trained with action masks"):
-        solo(policy).act(Masked(kind).reset()[0])
-    _export(subject, policy, folder)
+        solo(shared.loaded).act(shared.env().reset()[0], reward=0)
 
 
 @guarantee("masks")
-def masks_when_compiled(subject: Subject, kind: str, folder: Path) -> None:
-    env = partial(MaskedDrift, subject.actions_with("discrete"))
-    policy = _train_and_load(subject, env, folder)
-    assert len(canter.evaluate(policy, subject.as_needed(env), episodes=2).returns) == 2
-    _export(subject, policy, folder)
-
-
-@guarantee("masks", "memory")
-def masks_with_memory(subject: Subject, kind: str, folder: Path) -> None:
-    env = partial(Masked, subject.actions_with("discrete"))
-    policy = _train_and_load(subject, env, folder, memory="lstm")
-    assert _distinct_actions(policy, env()) > 2
-    _export(subject, policy, folder)
+def masks_when_compiled_and_with_memory(subject: Subject, kind: str, folder: Path) -> None:
+    shared = shared_runs.stateful(subject)
+    result = canter.evaluate(shared.loaded, subject.as_needed(shared.env), episodes=2)
+    assert len(result.returns) == 2
+    assert _distinct_actions(shared.loaded, Masked(subject.actions_with("discrete"))) > 2
+    _export(subject, shared.loaded, folder)
 
 
 @guarantee(kinds=("continuous", "hybrid"))
 def bounds_on_the_host_from_a_numpy_rule(subject: Subject, kind: str, folder: Path) -> None:
-    env = partial(Bounded, kind)
-    policy = _train_and_load(subject, env, folder, bounds=numpy_rule, norm_obs=True)
-    assert _distinct_actions(policy, env()) > 50
+    shared = shared_runs.on_the_host(subject, kind)
+    assert _distinct_actions(shared.loaded, shared.env()) > 50
     with pytest.raises(canter.CanterError, match="Pass it again as bounds="):
-        subject.load(folder)
-    data = {"data": play(env, bounds=numpy_rule)} if subject.needs("data") else {}
-    with pytest.raises(canter.CanterError, match="out of bounds"):  # so the check can fail
-        subject.train(env, norm_obs=True, eval_every=100, **data)
+        subject.load(Path(shared.folder.name))
+    unbounded = subject.load(Path(shared.folder.name), bounds=shared.env().no_rule)
+    with pytest.raises(AssertionError, match="out of bounds"):  # so the check can fail
+        _distinct_actions(unbounded, shared.env())
 
 
 @guarantee("bounds")
 def bounds_when_compiled(subject: Subject, kind: str, folder: Path) -> None:
-    env = partial(BoundedDrift, subject.actions_with("continuous"))
-    options = subject.those_of({"bounds_map": "hyperbolic", "norm_obs": True})
-    policy = _train_and_load(subject, env, folder, bounds=traceable_rule, **options)
-    assert len(canter.evaluate(policy, subject.as_needed(env), episodes=2).returns) == 2
-    _export(subject, policy, folder)
+    shared = shared_runs.customised(subject)
+    result = canter.evaluate(shared.loaded, subject.as_needed(shared.env), episodes=2)
+    assert len(result.returns) == 2
 
 
-class _Scaling(eqx.Module):
-    scales: Any
-
-    def __init__(self, space: spaces.Box, key: Any):
-        self.scales = jnp.ones((3, *space.shape))
-
-    def __call__(self, obs: Any) -> Any:
-        return (self.scales * obs).ravel()
-
-
-@guarantee("encoder")
+@guarantee("encoder", "spaces")
 def an_encoder_of_the_users_learns(subject: Subject, kind: str, folder: Path) -> None:
-    policy = _train_and_load(subject, partial(Follow, kind), folder, encoder=_Scaling)
+    policy = shared_runs.customised(subject).loaded
     assert any((x != 1).any() for name, x in weights(policy).items() if name.endswith(".scales"))
     _export(subject, policy, folder)
 
 
 @guarantee("critic_only")
 def the_actor_never_sees_the_critics_keys(subject: Subject, kind: str, folder: Path) -> None:
-    policy = _train_and_load(subject, partial(Secret, kind), folder, critic_only=["secret"])
-    inputs = policy.export(folder / "policy.onnx").inputs
-    assert [name for name in inputs if name.startswith("obs")] == ["obs.seen"]
-    told, untold = ({"seen": [0.5, 0.5], "secret": [x]} for x in (1, -1))
-    assert not subject.has("value") or policy.value(told) != policy.value(untold)
+    shared = shared_runs.on_the_host(subject, kind)
+    (obs, info), actions, values = shared.env().reset(seed=0), [], []
+    for secret in (1.0, -1.0):
+        shared.loaded.reset(seed=0)
+        shown, mask = obs | {"secret": [secret]}, info.get("action_mask")
+        values += [shared.loaded.value(shown)] if subject.has("value") else []
+        actions.append([str(shared.loaded.act(shown, mask=mask, explore=x)) for x in (False, True)])
+    assert actions[0] == actions[1]
+    assert len(set(values)) == len(values)

@@ -69,7 +69,9 @@ def values_across_each_kind_of_ending(subject: Subject, kind: str, folder: Path)
 
 
 def learned_in(subject: Subject, kind: str, units: tuple[float, ...], **options: Any) -> Any:
-    """The losses of a short run, then its policy's actions, and its values in units of one."""
+    """Return the losses of a short run, then its policy's actions, and its values in units of
+    one.
+    """
     make = partial(Measured, kind, units)
     if subject.needs("cost") or options.get("saute"):
         options["cost_limit"] = 3 * units[3]

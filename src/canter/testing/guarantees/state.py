@@ -1,11 +1,11 @@
 """Repeatable, resumable, nothing lost, finite, and good for long runs."""
 
 import errno
+import shutil
 import signal
-import tempfile
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pytest
@@ -16,8 +16,8 @@ from canter.jaxutil import counter
 from canter.runs.metrics import Row
 from canter.system.files import read_header, write_arrays
 from canter.testing.guarantees import guarantee
-from canter.testing.jax_tasks import Drift
 from canter.testing.logs import play
+from canter.testing.shared_runs import STATEFUL, stateful, stateful_env, stateful_options
 from canter.testing.subject import (
     Arrays,
     Subject,
@@ -27,61 +27,38 @@ from canter.testing.subject import (
     stop_at,
     weights,
 )
-from canter.testing.tasks import Faulty, Follow, Task
-
-# Whatever adds state that a checkpoint could forget.
-STATEFUL: dict[str, Any] = {
-    "norm_obs": True,
-    "norm_reward": True,
-    "prioritized_replay": True,
-    "return_steps": 2,
-    "memory": "gru",
-    "noise_correlation": 0.5,
-    "learning_rate": {"kind": "linear", "start": 0.01, "end": 0.001, "clock": "updates"},
-}
+from canter.testing.tasks import Faulty, Measured
 
 
-class _Ending(NamedTuple):
-    weights: Arrays
-    checkpoint: Arrays
-    metrics: list[Row]
+class _FaultyInFloat64(Faulty):
+    """It has the spaces of `Measured`, so that the host's checks all share one program."""
+
+    observation_space = Measured().observation_space
 
 
-@cache
-def _data_for(subject: Subject) -> dict[str, Any]:
-    return {"data": play(Drift(subject.usual_actions))} if subject.needs("data") else {}
+def _train_stateful(subject: Subject, **options: Any) -> canter.Run:
+    evaluation = {"eval_every": 640, "eval_episodes": 2}
+    return subject.train(stateful_env(subject), **stateful_options(subject) | evaluation | options)
 
 
-def _on_drift(subject: Subject, **options: Any) -> canter.Run:
-    options = subject.those_of(STATEFUL) | {"steps": 640, "log_every": 64} | options
-    return subject.train(Drift(subject.usual_actions), **_data_for(subject) | options)
-
-
-def _resume_drift(subject: Subject, folder: Path, **options: Any) -> canter.Run:
-    env = subject.as_needed(Drift(subject.usual_actions))
-    return subject.resume(folder, env=env, **options | _data_for(subject))
-
-
-@cache
-def _unbroken(subject: Subject) -> _Ending:
-    with tempfile.TemporaryDirectory() as folder:
-        run = _on_drift(subject, out=folder)
-        return _Ending(weights(run.policy), checkpoint_of(Path(folder)), run.metrics)
+def _resume_stateful(subject: Subject, folder: Path, **options: Any) -> canter.Run:
+    env, data = subject.as_needed(stateful_env(subject)), stateful_options(subject).get("data")
+    return subject.resume(folder, env=env, data=data, **options)
 
 
 @guarantee()
 def a_seed_settles_a_compiled_run_wherever_it_pauses(
     subject: Subject, kind: str, folder: Path
 ) -> None:
-    expected = _unbroken(subject).weights
-    again = _on_drift(subject, log_every=1, eval_every=200, eval_episodes=1)
+    expected = weights(stateful(subject).run.policy)
+    again = _train_stateful(subject, log_every=1, eval_every=200)
     assert same_arrays(expected, weights(again.policy))
-    assert not same_arrays(expected, weights(_on_drift(subject, seed=1).policy))
+    assert not same_arrays(expected, weights(_train_stateful(subject, seed=1).policy))
 
 
 @guarantee("collecting")
 def a_seed_settles_a_host_run(subject: Subject, kind: str, folder: Path) -> None:
-    env = partial(Follow, kind)
+    env = partial(Measured, kind)
     first, again, other = (weights(subject.train(env, seed=s).policy) for s in (0, 0, 1))
     assert same_arrays(first, again)
     assert not same_arrays(first, other)
@@ -98,14 +75,14 @@ def after_ctrl_c_a_compiled_run_resumes_bit_for_bit(
     # A shell starts a background job with Ctrl-C ignored, and a run leaves it so.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        stopped = _on_drift(subject, out=folder, callback=interrupt)
+        stopped = _train_stateful(subject, out=folder, callback=interrupt)
     finally:
         signal.signal(signal.SIGINT, before)
     assert (stopped.interrupted, stopped.steps) == (True, 320)
-    resumed = _resume_drift(subject, folder)
+    resumed = _resume_stateful(subject, folder)
     assert not resumed.interrupted
-    assert same_arrays(checkpoint_of(folder), _unbroken(subject).checkpoint)
-    assert resumed.metrics == _unbroken(subject).metrics
+    assert same_arrays(checkpoint_of(folder), stateful(subject).checkpoint)
+    assert resumed.metrics == stateful(subject).run.metrics
 
 
 @guarantee()
@@ -122,15 +99,15 @@ def a_full_disk_leaves_the_last_checkpoint_whole(subject: Subject, kind: str, fo
         pytest.MonkeyPatch.context() as patch,
         pytest.raises(canter.CanterError, match="No space left"),
     ):
-        _on_drift(subject, out=folder, checkpoint_every=128, callback=fill_the_disk)
+        _train_stateful(subject, out=folder, checkpoint_every=128, callback=fill_the_disk)
     assert counter.read(checkpoint_of(folder)["steps"]) == 256
-    assert _resume_drift(subject, folder).metrics == _unbroken(subject).metrics
-    assert same_arrays(checkpoint_of(folder), _unbroken(subject).checkpoint)
+    assert _resume_stateful(subject, folder).metrics == stateful(subject).run.metrics
+    assert same_arrays(checkpoint_of(folder), stateful(subject).checkpoint)
 
 
 @guarantee("collecting")
 def a_host_run_resumes_with_what_it_had(subject: Subject, kind: str, folder: Path) -> None:
-    env = subject.as_needed(partial(Follow, kind))
+    env = subject.as_needed(partial(Measured, kind))
     data = {"data": play(env)} if subject.needs("data") else {}
     stopped = subject.train(env, out=folder, log_every=32, callback=stop_at(128), **data)
     unchanged = subject.resume(folder, env=env, steps=128, **data)
@@ -142,13 +119,14 @@ def a_host_run_resumes_with_what_it_had(subject: Subject, kind: str, folder: Pat
 
 @guarantee("spaces")
 def both_saved_policies_keep_their_normalisers(subject: Subject, kind: str, folder: Path) -> None:
-    env = subject.as_needed(partial(Follow, kind, centre=1000, spread=50))
+    env = subject.as_needed(partial(Measured, kind))
     run = subject.train(env, out=folder, norm_obs=True, eval_every=1000)
     before = weights(run.policy)
-    assert before["normalizer.obs.mean"] == pytest.approx([1000, 1000], abs=10)
+    origin = run.policy.batched.spec.origins.get(("value",), 0)  # that float64 is measured from
+    assert before["normalizer.obs.mean"] + origin == pytest.approx([3, -50], abs=0.2)
     canter.evaluate(run.policy, env, episodes=1)
     assert same_arrays(before, weights(run.policy))
-    raw = np.random.default_rng(0).normal(1000, 50, (100, 2))
+    raw = np.random.default_rng(0).normal([3, -50], 1, (100, 2))
     for which in ("latest", "best"):
         loaded, trained = solo(subject.load(folder, which=which)), solo(run.policy)
         trained.reset()
@@ -162,8 +140,8 @@ def a_nan_from_the_environment_stops_the_run_and_keeps_the_checkpoint(
     subject: Subject, kind: str, folder: Path
 ) -> None:
     at = 51 if subject.needs("cost") else 50  # looking for the cost takes a step
-    env = subject.as_needed(partial(Faulty, "reward", at, kind), late=False)
-    data = {"data": play(partial(Task, kind))} if subject.needs("data") else {}
+    env = subject.as_needed(partial(_FaultyInFloat64, "reward", at, kind), late=False)
+    data = {"data": play(partial(Measured, kind))} if subject.needs("data") else {}
     with pytest.raises(canter.CanterError, match=r"step 50 of each env.*reward .* is NaN"):
         subject.train(env, out=folder, checkpoint_every=64, **data)
     arrays = checkpoint_of(folder)
@@ -177,7 +155,7 @@ def a_loss_that_overflows_stops_the_run_and_keeps_the_checkpoint(
 ) -> None:
     rate = STATEFUL["learning_rate"] | {"start": 1e38}  # a saturated softmax survives 1e30
     with pytest.raises(canter.CanterError, match=r"At step \d+.* loss/.* NaN or infinite"):
-        _on_drift(subject, out=folder, **subject.those_of({"learning_rate": rate}))
+        _train_stateful(subject, out=folder, **subject.those_of({"learning_rate": rate}))
     assert all(np.isfinite(array).all() for array in checkpoint_of(folder).values())
 
 
@@ -185,14 +163,15 @@ def a_loss_that_overflows_stops_the_run_and_keeps_the_checkpoint(
 def counters_pass_32_bits_in_a_state_that_does_not_grow(
     subject: Subject, kind: str, folder: Path
 ) -> None:
-    before = _on_drift(subject, out=folder)
+    before = stateful(subject).run
+    shutil.copytree(stateful(subject).folder.name, folder, dirs_exist_ok=True)
     path, start = folder / "checkpoint.safetensors", 2**31 - 100
     arrays = checkpoint_of(folder) | {
         "steps": counter.of(start),
         "updates": counter.of(2**31 - 1),
     }
     write_arrays(path, "checkpoint", read_header(path, "checkpoint") | {"steps": start}, arrays)
-    run = _resume_drift(subject, folder, steps=start + 1280)
+    run = _resume_stateful(subject, folder, steps=start + 1280, eval_every=0)
     assert run.steps == 2_147_484_828 == counter.read(checkpoint_of(folder)["steps"])
     assert run.updates > 2**31 + before.updates
     steps = [row["step"] for row in run.metrics]

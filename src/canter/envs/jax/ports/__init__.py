@@ -1,4 +1,4 @@
-"""Compiled twins of well-known environments: the same dynamics, limits and starts."""
+"""JAX ports of well-known environments: the same dynamics, limits and starts."""
 
 import sys
 from typing import Any
@@ -27,7 +27,9 @@ PORTS: dict[str, type[JaxEnv]] = {
 
 
 def port_of(entry: EnvSpec) -> JaxEnv | None:
-    """None also if the user has registered something else under the id."""
+    """Return the port of an id, or None if it has none or the user has registered something else
+    there.
+    """
     port = PORTS.get(entry.id)
     if port is None or entry.kwargs or entry.additional_wrappers:
         return None
@@ -36,7 +38,7 @@ def port_of(entry: EnvSpec) -> JaxEnv | None:
 
 
 def pettingzoo_port_of(entry: Any) -> JaxEnv | None:
-    """As `port_of`, for an entry of PettingZoo's registry."""
+    """Do as `port_of` does, for an entry of PettingZoo's registry."""
     if entry.id not in PORTS or entry.kwargs or entry.max_cycles is not None:
         return None
     stock = sys.modules["mpe2.all_modules"].mpe_environments[entry.id.replace("-v", "_v")]

@@ -12,7 +12,7 @@ LEFT_WALL, RIGHT_WALL, FASTEST, SLOPE_PULL = -1.2, 0.6, 0.07, 0.0025
 
 
 def _drive(state: Array, thrust: Array, goal: float) -> tuple[Array, Array]:
-    """The next state, and whether the car has arrived."""
+    """Return the next state, and whether the car has arrived."""
     position, speed = state
     speed = jnp.clip(speed + thrust - SLOPE_PULL * jnp.cos(3 * position), -FASTEST, FASTEST)
     position = jnp.clip(position + speed, LEFT_WALL, RIGHT_WALL)
