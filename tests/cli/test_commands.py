@@ -83,7 +83,7 @@ def test_flags_win_over_set_over_the_file_and_a_runs_config_repeats_it(canter_co
         ("train dqn CartPole-v1 --config absent.toml", "No such file"),
         ("train dqn CartPole-v1 --callback tasks:absent", "tasks has no 'absent'"),
         ("train dqn CartPole-v1 --stepz 5", "No such option"),
-        ("resume nowhere", "no run folder"),
+        ("resume nowhere", "not a run folder"),
         ("resume nowhere --which best", "--init"),
         ("resume nowhere --set gamma=0.5", "resume has no option 'gamma'"),
         ("eval nowhere", "There is no policy at"),

@@ -99,6 +99,7 @@ def test_one_width_in_place_of_a_list(algo):
         train_small(algo, partial(Task, usual_actions(algo)), net_arch=64)
 
 
+@pytest.mark.slow
 @every_algorithm("spaces", "images")
 def test_experience_larger_than_memory(algo):
     class Large(Task):

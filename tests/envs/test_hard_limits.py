@@ -47,6 +47,7 @@ def by_name(obs):
     return {}, {"throttle": np.full((len(obs), 1), 0.1)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [by_position, by_name])
 def test_a_bound_caps_the_part_that_it_names_or_that_the_space_has_there(rule, tmp_path):
     train_small("ppo", car := Car(), n_envs=1, bounds=rule, out=tmp_path)

@@ -62,6 +62,7 @@ def test_masks_and_memory_through_whole_episodes(tmp_path):
             obs, _, over, _, info = env.step(action)
 
 
+@pytest.mark.slow
 def test_a_rule_that_cannot_be_traced_becomes_two_inputs(tmp_path):
     policy, env = train_small("sac", Bounded, bounds=numpy_rule).policy, Bounded()
     with pytest.warns(UserWarning, match="takes its results as the inputs lower and upper"):
@@ -102,6 +103,7 @@ def test_the_names_of_inputs_and_outputs(algo, env, options, inputs, outputs, tm
     assert (" ".join(result.inputs), " ".join(result.outputs)) == (inputs, outputs)
 
 
+@pytest.mark.slow
 def test_an_action_stays_inside_limits_that_float32_cannot_hold(tmp_path):
     box = spaces.Box(0.1, 0.3, (1,), np.float64)
     top = lambda obs: (jnp.ones((len(obs), 1)),) * 2  # noqa: E731

@@ -88,7 +88,7 @@ def test_a_run_that_is_being_written_and_one_that_is_damaged(tmp_path):
 def test_only_a_report_is_overwritten_unasked(tmp_path):
     run, out = write_run(tmp_path / "run", 1), tmp_path / "notes.html"
     out.write_text("mine")
-    with pytest.raises(canter.CanterError, match="is no report"):
+    with pytest.raises(canter.CanterError, match="is not one of Canter's reports"):
         canter.report(run, out=out)
     canter.report(run, out=out, overwrite=True)
     assert canter.report([run], out=out).html == out.read_text(encoding="utf-8")

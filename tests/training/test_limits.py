@@ -1,6 +1,7 @@
 """What a cost limit does in any run: refusals, the best policy, the verdict, and Saute."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import jax.numpy as jnp
@@ -14,8 +15,8 @@ import canter
 from canter.algos import PPO
 from canter.core.experience import Obs
 from canter.maths.averages import Moments
-from canter.policy import transform as saute
 from canter.policy.normalizer import Normalizer
+from canter.policy.transform import Transform
 from canter.system.files import read_arrays, read_header
 from canter.testing.jax_tasks import Drift
 from canter.testing.logs import play
@@ -94,11 +95,13 @@ def test_there_is_no_best_policy_if_none_kept_the_limit(tmp_path):
 
 def test_saute_shows_the_budget_and_takes_the_reward_beyond_it():
     algo, spent = PPO(saute=True, cost_limit=4, saute_penalty=10), jnp.array([0.0, 1, 4, 5, 5])
-    assert saute.shown(algo, Obs(0), spent).value[1].ravel().tolist() == [1, 0.75, 0, -1, -1]
-    reward, unmeasured = jnp.array([2.0, 2, 2, 2, -3]), Normalizer(None, None, None)
-    assert saute.paid(algo, unmeasured, reward, spent).tolist() == [2, 2, 2, -10, -13]
+    unmeasured, obs = Normalizer(None, None, None), Obs(0, spent=spent)
+    budget = Transform(algo, unmeasured).observation(obs).value[1]
+    assert budget.ravel().tolist() == [1, 0.75, 0, -1, -1]
+    steps = SimpleNamespace(reward=jnp.array([2.0, 2, 2, 2, -3]), next_obs=obs)
+    assert Transform(algo, unmeasured).unscaled_reward(steps).tolist() == [2, 2, 2, -10, -13]
     measured = unmeasured._replace(rewards=Moments.empty().add(jnp.array([1.0, -7])))
-    by_default = saute.paid(PPO(saute=True, cost_limit=4), measured, reward, spent)
+    by_default = Transform(PPO(saute=True, cost_limit=4), measured).unscaled_reward(steps)
     assert by_default.tolist() == [2, 2, 2, -5, -8]
 
 

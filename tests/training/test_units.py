@@ -11,6 +11,7 @@ from helpers import train_small
 
 import canter
 from canter.algos import C51, SAC, SQL
+from canter.algos.common.atoms import atoms
 from canter.algos.registry import find
 from canter.core.boxes import BoxReading
 from canter.core.units import Units
@@ -62,6 +63,7 @@ def always_right(policy, env):
     return canter.evaluate(policy, env, episodes=50).returns.min() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "said"),
     [
@@ -93,6 +95,7 @@ def test_which_boxes_are_images(shape, dtype, images, custom_encoder, is_image, 
     assert (reading.is_image(box), reading.is_standardized(box)) == (is_image, is_standardized)
 
 
+@pytest.mark.slow
 def test_float64_keeps_its_digits_in_training_resuming_loading_and_export(tmp_path):
     options = {"n_steps": 16, "out": tmp_path / "run"} | QUIET
     canter.train("ppo", BILLION, steps=512, **options)
@@ -133,6 +136,7 @@ def test_float64_keeps_its_digits_in_a_team():
     assert always_right(canter.train("mappo", team, steps=2048, n_steps=16, **QUIET).policy, team)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_sautes_penalty_follows_the_rewards(algo):
     learned = partial(learned_in, Subject(find(algo)), "discrete", saute=True)
@@ -168,10 +172,11 @@ def test_amounts_are_in_the_environments_units_unless_they_say_otherwise():
     ],
 )
 def test_the_atoms_lie_a_tenth_beyond_the_returns_seen(given, ends):
-    atoms = C51(**given).in_units(Units(50.0, np.array([-2.0, 8.0]))).atoms
-    assert (atoms[0], atoms[-1]) == pytest.approx(ends)
+    support = atoms(C51(**given).in_units(Units(50.0, np.array([-2.0, 8.0]))))
+    assert (support[0], support[-1]) == pytest.approx(ends)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "kind"), [("c51", "discrete"), ("d4pg", "continuous")])
 def test_the_atoms_reach_the_value_of_a_task_that_a_time_limit_cuts(algo, kind):
     class Salary(Task):
@@ -185,6 +190,7 @@ def test_the_atoms_reach_the_value_of_a_task_that_a_time_limit_cuts(algo, kind):
     assert run.policy.value([0, 0]) == pytest.approx(17 / 0.05, rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["iql", "crr"])
 def test_advantage_weights_prefer_the_better_actions_however_small_the_reward(algo):
     actions = np.random.default_rng(0).uniform(-1, 1, (2000, 1))

@@ -17,6 +17,7 @@ from canter.testing.tasks import Task
 STORED = TESTS / "stored" / "format-1"
 
 
+@pytest.mark.slow
 def test_an_environment_that_changes_the_folder_moves_no_path(tmp_path, monkeypatch):
     def wandering():
         os.chdir(tmp_path / "simulator")

@@ -53,7 +53,7 @@ class SharedStep:
         map_arrays(np.copyto, self._actions, actions)
 
     def read_actions(self) -> Tree:
-        return map_arrays(np.env_id, self._actions)
+        return map_arrays(np.copy, self._actions)
 
     def write_outcome(self, outcome: Outcome) -> None:
         self._reward[:], self._cost[:] = outcome.reward, 0 if outcome.cost is None else outcome.cost
@@ -61,12 +61,12 @@ class SharedStep:
         map_arrays(np.copyto, (self._next_obs, self._obs), (outcome.next_obs, outcome.obs))
 
     def read_outcome(self, *, with_cost: bool, restarted: bool) -> Outcome:
-        next_obs = Obs(*map_arrays(np.env_id, self._next_obs))
+        next_obs = Obs(*map_arrays(np.copy, self._next_obs))
         return Outcome(
-            self._reward.env_id(),
-            self._cost.env_id() if with_cost else None,
+            self._reward.copy(),
+            self._cost.copy() if with_cost else None,
             next_obs,
-            self._terminated.env_id(),
-            self._truncated.env_id(),
-            Obs(*map_arrays(np.env_id, self._obs)) if restarted else next_obs,
+            self._terminated.copy(),
+            self._truncated.copy(),
+            Obs(*map_arrays(np.copy, self._obs)) if restarted else next_obs,
         )

@@ -116,7 +116,8 @@ class Subject:
         return self.small_options | short | options
 
     def train(self, env: Any, **options: Any) -> canter.Run:
-        return canter.train(self.algorithm, **{"progress": False} | self.keywords(env, **options))
+        options.setdefault("progress", False)
+        return canter.train(self.algorithm, **self.keywords(env, **options))
 
     def load(self, folder: Path, **keywords: Any) -> canter.Policy:
         return canter.load(folder, algo=self.algorithm, **keywords)

@@ -192,9 +192,8 @@ class Restricted(Task):
         self.bounded = Bounded(actions) if actions in ("continuous", "hybrid") else None
         self.others = Everything(images=images) if every_space else None
         if self.others is not None:
-            self.observation_space = spaces.Dict(
-                **self.others.observation_space, **Secret.observation_space
-            )
+            both = *self.others.observation_space.items(), *Secret.observation_space.items()
+            self.observation_space = spaces.Dict(dict(both))
 
     def rule(self, obs: Any) -> Any:
         return numpy_rule(obs if self.others is None else obs["seen"])

@@ -24,7 +24,7 @@ from canter.core.spec import UNMIXED, Spec
 from canter.maths.averages import masked_mean
 
 
-class MASACOptions(TeamOptions, NoMemoryOptions):
+class MASACOptions(NoMemoryOptions, TeamOptions):
     model_options: ClassVar[tuple[str, ...]] = (*SAC.model_options, *SHARING)
     critic_only: ClassVar[Any] = ()  # the critics see more through the environment's state()
     return_steps: ClassVar = 1  # as an agent may leave within a longer window

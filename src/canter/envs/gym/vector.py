@@ -62,7 +62,7 @@ class GymVecEnv(VecEnv):
         if self._mode is AutoresetMode.NEXT_STEP:
             self._alive = ~ended
         elif ended.any() and self._mode is AutoresetMode.DISABLED:
-            obs, info = self._call("reset", options={"reset_mask": ended.env_id()})
+            obs, info = self._call("reset", options={"reset_mask": ended.copy()})
             self._observe(obs, info, ended, ended=~self._everyone)
         elif ended.any():
             next_obs = self._final(info, ended)

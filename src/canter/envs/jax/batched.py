@@ -98,7 +98,7 @@ class BatchedJaxEnv:
     def _example_actions(self) -> Tree:
         return jax.tree.map(lambda x: np.asarray(x)[None], self._spec.action_space.sample())
 
-    def _moved(
+    def _step_without_reset(
         self, state: BatchedState, actions: Tree, keys: Array
     ) -> tuple[BatchedState, Outcome]:
         """Step the environments, without resetting any."""

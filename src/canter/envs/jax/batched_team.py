@@ -43,7 +43,7 @@ class BatchedJaxTeamEnv(BatchedJaxEnv):
     def _example_actions(self) -> Tree:
         return (super()._example_actions(),) * len(self._spec.members)
 
-    def _moved(
+    def _step_without_reset(
         self, state: BatchedState, actions: Tree, keys: Array
     ) -> tuple[BatchedState, Outcome]:
         """`actions` holds one batch for each agent."""

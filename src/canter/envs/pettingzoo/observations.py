@@ -56,6 +56,6 @@ class TeamObservationBatch:
         return Obs(
             self._spec.shared_observations([obs.value for obs in own], alive),
             self._spec.shared_masks([obs.mask for obs in own], alive) if self.masked else None,
-            alive=alive.env_id(),
+            alive=alive.copy(),
             world=None if self._states is None else self._states.snapshot().value,
         )
