@@ -1,8 +1,6 @@
 import gc
 import os
 import signal
-import subprocess
-import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -27,8 +25,6 @@ os.environ["XLA_FLAGS"] = (
 )
 if version("jaxlib").startswith("0.10."):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
-if OPTIMISING := "CANTER_TESTS_OPTIMISE" in os.environ:
-    os.environ["XLA_FLAGS"] = ""
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
 gc.set_threshold(50_000, 20, 100)  # tracing makes millions of short-lived objects
 
@@ -36,12 +32,9 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem):
-    """XLA reads its flags once, so a test that needs the optimiser gets a process of its own."""
-    if OPTIMISING or not pyfuncitem.get_closest_marker("optimised"):
-        return None
-    command = [sys.executable, "-m", "pytest", pyfuncitem.nodeid]
-    env = os.environ | {"CANTER_TESTS_OPTIMISE": "1"}
-    subprocess.run(command, env=env, cwd=pyfuncitem.config.rootpath, check=True)
-    return True
+@pytest.fixture(autouse=True)
+def _optimiser(request, monkeypatch):
+    """A run of thousands of updates gains more from the optimiser than compiling with it costs."""
+    if request.node.get_closest_marker("optimised"):
+        options = {"xla_backend_optimization_level": 1}
+        monkeypatch.setattr("canter.jaxutil.devices.compiler_options", lambda platform: options)

@@ -70,11 +70,13 @@ def the_last_observation_counts_only_at_a_time_limit(subject, kind, folder):
 
 
 def marks(name, check):
-    learns = str(check).startswith("the_defaults_learn")
-    if name == "dreamer" and learns:
-        return pytest.mark.slow, pytest.mark.optimised
-    is_quick = name in WHOLE and check.kind == check.subject.usual_actions
-    return () if is_quick else pytest.mark.slow
+    subject, title = check.subject, str(check)
+    many_updates = not (subject.has("n_steps") or subject.algorithm.about.family == "value")
+    long_values = subject.has("burn_in") or subject.algorithm.about.family == "model"
+    is_long = title.startswith("the_defaults_learn") and many_updates
+    is_long |= title.startswith("values_across") and long_values
+    is_quick = name in WHOLE and check.kind == subject.usual_actions
+    return [pytest.mark.slow] * (not is_quick) + [pytest.mark.optimised] * is_long
 
 
 def cases():

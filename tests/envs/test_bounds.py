@@ -152,6 +152,7 @@ def test_an_untraceable_rule_moves_the_run_to_the_host(capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["compiled", "host"])
+@pytest.mark.optimised
 def test_the_demo_scores_and_never_breaks_its_bounds(backend, tmp_path):
     notes = []
     recorded = lambda: Recorder(notes)  # noqa: E731

@@ -10,7 +10,7 @@ from helpers import close_arrays, start_python, those_of
 import canter
 from canter.experiments.grid import Setting, read_seeds
 from canter.experiments.job import Job
-from canter.experiments.sweeps import batches as together
+from canter.experiments.sweeps import batches
 from canter.testing.jax_tasks import Drift
 from canter.testing.subject import SMALL, checkpoint_of, same_arrays
 from canter.testing.tasks import Faulty, Task
@@ -54,8 +54,8 @@ def test_runs_on_cores_are_ordinary_and_a_failure_ends_only_its_own(tmp_path, mo
 
 @pytest.fixture
 def batch_sizes(monkeypatch):
-    sizes, batch = [], together.Batch
-    monkeypatch.setattr(together, "Batch", lambda runs: sizes.append(len(runs)) or batch(runs))
+    sizes, batch = [], batches.VmappedRuns
+    monkeypatch.setattr(batches, "VmappedRuns", lambda runs: sizes.append(len(runs)) or batch(runs))
     return sizes
 
 

@@ -48,6 +48,7 @@ class Catch(canter.JaxEnv):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["rainbow", "pqn", "ppo"])
+@pytest.mark.optimised
 def test_catch_from_pixels(algo):
     options = those_of(
         algo, {"v_min": -1, "v_max": 1, "n_atoms": 11, "target_update_interval": 200}

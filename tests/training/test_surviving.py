@@ -117,10 +117,10 @@ def test_of_two_commands_given_one_folder_one_is_refused(tmp_path):
 def test_a_hung_worker_does_not_outlive_a_killed_run():
     script = """
 from functools import partial
-from canter.envs.factory import Source
+from canter.envs.factory import EnvFactory
 from canter.testing.tasks import Faulty
 import numpy as np
-pool = Source(partial(Faulty, "hang", 2)).pool(1, workers=1)
+pool = EnvFactory(partial(Faulty, "hang", 2)).vec_env(1, workers=1)
 pool.reset(0), pool.step(np.zeros(1, int))
 pool._workers[0].send(("step",))
 print(flush=True), input()

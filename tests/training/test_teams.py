@@ -141,12 +141,10 @@ def test_boxes_of_different_sizes_with_a_rule_for_one_agent(algo, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("algo", "rate"), [("mappo", 3e-3), pytest.param("mat", 1e-3, marks=pytest.mark.slow)]
-)
-def test_a_team_of_a_discrete_and_a_continuous_agent_learns(algo, rate):
+@pytest.mark.parametrize(("algo", "rate", "steps"), [("mappo", 3e-3, 8000), ("mat", 1e-3, 16_000)])
+def test_a_team_of_a_discrete_and_a_continuous_agent_learns(algo, rate, steps):
     make = partial(Crew, (Follow, partial(Follow, "continuous")))
-    policy = train_small(algo, make, steps=8000, learning_rate=rate).policy
+    policy = train_small(algo, make, steps=steps, learning_rate=rate).policy
     assert min(map(np.mean, canter.evaluate(policy, make).agent_returns.values())) > 8.5
 
 

@@ -83,7 +83,9 @@ class Devices:
         """Compile for these devices, or reuse what was compiled under this `key` of the cache."""
         if is_debugging():
             return jit(function)
-        key = joined(key, self.first, self.count, signature(arguments))
+        key = joined(
+            key, self.first, self.count, repr(compiler_options(self.kind)), signature(arguments)
+        )
         return cached(key, lambda: self._compile(function, arguments, donate))
 
     def _compile(self, function: Callable, arguments: tuple, donate: tuple[int, ...]) -> Callable:

@@ -32,20 +32,25 @@ def _product(x: Float[Array, "n i"], weight: Float[Array, "i o"]) -> Float[Array
     return _dot(x, weight)
 
 
-def _product_gradients(kept: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+def _product_gradients(kept: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     x, weight = kept
     inputs, outputs = weight.shape
     apart = jax.lax.optimization_barrier  # keeps a transposition from being folded in again
     if outputs <= NARROW:
-        by_weight = jnp.stack([_dot(column, x) for column in slope.T], axis=1)
+        by_weight = jnp.stack([_dot(column, x) for column in cotangent.T], axis=1)
     elif outputs < inputs:
-        by_weight = _dot(apart(slope.T), x).T
+        by_weight = _dot(apart(cotangent.T), x).T
     else:
-        by_weight = _dot(apart(x.T), slope)
-    return _dot(slope, weight.T), by_weight
+        by_weight = _dot(apart(x.T), cotangent)
+    return _dot(cotangent, weight.T), by_weight
 
 
 _product.defvjp(lambda x, weight: (_dot(x, weight), (x, weight)), _product_gradients)
+
+
+def _is_on_a_cpu() -> bool:
+    device = jax.config.values["jax_default_device"] or jax.default_backend()
+    return getattr(device, "platform", device) == "cpu"
 
 
 def _orthogonal(key: PRNGKeyArray, shape: tuple[int, int], gain: float) -> Array:
@@ -76,7 +81,8 @@ class Linear(eqx.Module):
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         # XLA's quick matrix products want exactly one batch axis.
-        y = _product(x.reshape(-1, x.shape[-1]), self.weight)
+        product = _product if _is_on_a_cpu() else _dot
+        y = product(x.reshape(-1, x.shape[-1]), self.weight)
         return (y + self.bias).reshape(*x.shape[:-1], -1)
 
 

@@ -162,6 +162,7 @@ class Corridor(canter.JaxEnv):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_ngu_sees_more_of_a_corridor_than_r2d2():
     def places_seen(algo):
         options = {"net_arch": (32,), "burn_in": 2, "sequence_length": 8, "log_every": 10_000}
@@ -174,6 +175,7 @@ def test_ngu_sees_more_of_a_corridor_than_r2d2():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["r2d2", "r2d2_gtrxl", "r2d3", "ngu", "ppo", "dqn"])
+@pytest.mark.optimised
 def test_a_t_maze_of_length_ten(algo):
     env, options = Recall(10), {"net_arch": (32,), "learning_rate": 2e-3, "steps": 50_000}
     options |= those_of(

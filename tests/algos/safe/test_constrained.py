@@ -58,6 +58,7 @@ def check_kept(earned, cost):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "trpo", "sac", "td3"])
+@pytest.mark.optimised
 def test_the_online_parents_break_the_limit(algo):
     assert outcome(algo, Throttle, 30_000)[1] > 2 * LIMIT
 
@@ -79,12 +80,14 @@ def test_the_online_parents_break_the_limit(algo):
         "ddpg_lag",
     ],
 )
+@pytest.mark.optimised
 def test_online_it_is_kept(algo):
     check_kept(*outcome(algo, Throttle, 80_000, cost_limit=LIMIT))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo_lag", "ppo_pid", "trpo_lag", "cpo", "focops"])
+@pytest.mark.optimised
 def test_with_discrete_actions_it_is_kept_in_training(algo):
     options = {"n_envs": 8, "n_steps": 40, "batch_size": 80, "cost_window": 320, "steps": 200_000}
     run = train_small(algo, Throttle(discrete=True), cost_limit=2, ent_coef=0.05, **options)
@@ -96,6 +99,7 @@ def test_with_discrete_actions_it_is_kept_in_training(algo):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("algo", "discrete"), [("ppo", False), ("dqn", True), ("sac", False)])
+@pytest.mark.optimised
 def test_saute_makes_any_online_algorithm_keep_it(algo, discrete):
     check_kept(*outcome(algo, Throttle(discrete), 80_000, cost_limit=LIMIT, saute=True))
 
@@ -115,6 +119,7 @@ def mixed():
     ("algo", "parent"),
     [("bc_safe", "bc"), ("bcq_lag", "bcq"), ("c_crr", "crr"), ("coptidice", "bc")],
 )
+@pytest.mark.optimised
 def test_offline_it_is_kept(algo, parent, mixed):
     options = {"kl_weight": 0.02, "latent_clip": 2, "advantage_temperature": 0.1, "batch_size": 32}
     options |= {"multiplier_interval": 2, "n_candidates": 10, "n_action_samples": 4}

@@ -75,6 +75,7 @@ def test_dqfd_opens_a_lock_after_pretraining_on_one_demonstration():
     ("algo", "lowest", "highest"),
     [("r2d3", 0.95, 1), ("dqfd", 0.35, 0.65), ("r2d2", 0, 0), ("dqn", 0, 0)],
 )
+@pytest.mark.optimised
 def test_a_lock_with_a_cue_needs_demonstrations_and_memory(algo, lowest, highest):
     options = {"data": openings([0, 1])} if algo in ("dqfd", "r2d3") else {}
     if algo.startswith("r2d"):
