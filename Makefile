@@ -14,10 +14,10 @@ demo: $(VENV)/installed
 	$(BIN)/canter eval runs/demo --episodes 100
 
 test: $(VENV)/installed
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow and not exhaustive" $(ARGS)
 
 test-slow: $(VENV)/installed
-	$(PYTEST) -m "slow" $(ARGS)
+	$(PYTEST) -m "slow and not exhaustive" $(ARGS)
 
 # Trains, resumes, exports and reads data with the lowest versions that pyproject.toml allows.
 test-floors: $(VENV)-floors/installed

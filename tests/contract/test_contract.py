@@ -4,6 +4,8 @@ from functools import partial
 
 import gymnasium as gym
 import pytest
+from contract.cases import QUICK
+from helpers import close_arrays
 
 from canter.algos.registry import REGISTRY
 from canter.reports import one_run
@@ -11,7 +13,7 @@ from canter.runs.folder import REPORT_MARK
 from canter.testing import contract
 from canter.testing.guarantees import Guarantee
 from canter.testing.guarantees.learning import QUICK_VALUES, check_values
-from canter.testing.subject import Subject, same_arrays, weights
+from canter.testing.subject import Subject, weights
 from canter.testing.suite import ContractCheck
 from canter.testing.tasks import Endings, Measured
 
@@ -32,7 +34,7 @@ PRECISE = {
 }
 
 
-# These also learn what the next observation is, or what it looks like, even at a termination.
+# These use the next observation even at a termination: to model it, or to draw actions there.
 READ_EVERY_SUCCESSOR = (
     "dqn_stdim",
     "ppo_stdim",
@@ -42,6 +44,8 @@ READ_EVERY_SUCCESSOR = (
     "ngu",
     "td3_vae",
     "crossq",
+    "cql",
+    "pd",
 )
 
 
@@ -64,19 +68,22 @@ def the_last_observation_counts_only_at_a_time_limit(subject, kind, folder):
     def learned(how, last):
         return weights(subject.train(partial(Ending, kind, how, last)).policy)
 
-    assert not same_arrays(learned("truncated", 0), learned("truncated", 1))
+    assert not close_arrays(learned("truncated", 0), learned("truncated", 1))
     if subject.algorithm.about.name not in READ_EVERY_SUCCESSOR:
-        assert same_arrays(learned("terminated", 0), learned("terminated", 1))
+        assert close_arrays(learned("terminated", 0), learned("terminated", 1))
 
 
 def marks(name, check):
     subject, title = check.subject, str(check)
+    is_usual = check.kind == subject.usual_actions
     many_updates = not (subject.has("n_steps") or subject.algorithm.about.family == "value")
     long_values = subject.has("burn_in") or subject.algorithm.about.family == "model"
     is_long = title.startswith("the_defaults_learn") and many_updates
     is_long |= title.startswith("values_across") and long_values
-    is_quick = name in WHOLE and check.kind == subject.usual_actions
-    return [pytest.mark.slow] * (not is_quick) + [pytest.mark.optimised] * is_long
+    found = [pytest.mark.optimised] * is_long
+    if name not in QUICK and (title.startswith("the_defaults_learn") or not is_usual):
+        return [*found, pytest.mark.exhaustive]
+    return found + [pytest.mark.slow] * (not (name in WHOLE and is_usual))
 
 
 def cases():

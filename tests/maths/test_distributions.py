@@ -110,3 +110,9 @@ def test_a_hybrid_is_the_product_of_its_two_parts():
         1,
         2,
     }
+
+
+@pytest.mark.parametrize("diverged", [np.nan, np.inf, -np.inf, -1e38])
+def test_a_diverged_policy_still_makes_a_legal_choice(diverged):
+    policy = Categorical.masked(jnp.array([[0, diverged]]), jnp.array([[False, True]]))
+    assert policy.greedy_action() == policy.sample(jax.random.key(0)) == 1

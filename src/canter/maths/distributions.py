@@ -64,9 +64,12 @@ class Categorical(NamedTuple):
     def masked(
         cls, logits: Float[Array, "*b branch choices"], legal: Bool[Array, "..."] | None
     ) -> Self:
-        if legal is not None:
-            logits = jnp.where(legal, logits, ILLEGAL_LOGIT)
-        return cls(jax.nn.log_softmax(logits))
+        """An illegal choice is never made, even from logits that have overflowed or are NaN."""
+        if legal is None:
+            return cls(jax.nn.log_softmax(logits))
+        logits = jnp.where(legal, jnp.maximum(logits, ILLEGAL_LOGIT / 2), ILLEGAL_LOGIT)
+        log_probs = jax.nn.log_softmax(logits)
+        return cls(jnp.where(~legal & jnp.isnan(log_probs), -jnp.inf, log_probs))
 
     def sample(self, key: PRNGKeyArray) -> Int[Array, "*batch branch"]:
         return jax.random.categorical(key, self.log_probs)

@@ -154,7 +154,7 @@ def a_loss_that_overflows_stops_the_run_and_keeps_the_checkpoint(
     subject: Subject, kind: str, folder: Path
 ) -> None:
     rate = STATEFUL["learning_rate"] | {"start": 1e38}  # a saturated softmax survives 1e30
-    with pytest.raises(canter.CanterError, match=r"At step \d+.* loss/.* NaN or infinite"):
+    with pytest.raises(canter.CanterError, match=r"At step \d+.* (loss|policy)/.* NaN or infinite"):
         _train_stateful(subject, out=folder, **subject.those_of({"learning_rate": rate}))
     assert all(np.isfinite(array).all() for array in checkpoint_of(folder).values())
 
