@@ -33,19 +33,6 @@ def dueling_q(outputs: Float[Array, "*batch 1+actions"]) -> Float[Array, "*batch
     return value + advantages - advantages.mean(-1, keepdims=True)
 
 
-def q_learning_target(
-    reward: Float[Array, " batch"],
-    discount: Float[Array, " batch"],
-    next_q: Float[Array, "batch actions"],
-    next_q_to_choose: Float[Array, "batch actions"],
-    next_legal: Bool[Array, "batch actions"] | None,
-) -> Float[Array, " batch"]:
-    """This is Q-learning if both sets of values are the same, else double Q (van Hasselt et al.
-    2016).
-    """
-    return reward + discount * gather(next_q, greedy(next_q_to_choose, next_legal))
-
-
 def clipped_surrogate(
     ratio: Float[Array, "*rows"], advantage: Float[Array, "*rows"], clip_range: float
 ) -> Float[Array, "*rows"]:

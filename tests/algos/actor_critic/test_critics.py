@@ -1,5 +1,6 @@
 """D4PG, TQC and CrossQ, each beside its parent."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -113,3 +114,13 @@ def test_no_gradient_flows_through_crossqs_target():
     assert [critic.network.output.bias[0] for critic in critics] == pytest.approx(
         [0.1] * 2, rel=1e-4
     )
+
+
+def test_crossq_bootstraps_from_the_smaller_of_its_online_critics():
+    algo = CrossQ(net_arch=(), gamma=0.5)
+    state = zeroed(algo)
+    biases = lambda critics: [critic.network.output.bias for critic in critics]  # noqa: E731
+    critics = eqx.tree_at(biases, state.model.critics, [jnp.full(1, 5.0), jnp.full(1, 3.0)])
+    batch, sampled = n_step(window([[0.0]] * 2, 10), 0.5), SampledAction(jnp.zeros((2, 1)), 2)
+    update = algo.update_critics(state.with_parts(critics=critics), batch, sampled, KEY, START)
+    assert update.priorities.tolist() == [10 + 0.5 * (3 + 2) - (5 + 3) / 2] * 2

@@ -64,3 +64,13 @@ def test_td3_smooths_its_target_action_with_clipped_noise():
     actions = algo.smoothed_target_action(zeroed(algo), Obs(jnp.zeros(20_000, int)), KEY)
     assert (actions.min(), actions.max()) == (-0.5, 0.5)
     assert actions.std() == pytest.approx(0.198, abs=0.004)
+
+
+@pytest.mark.parametrize(("algo", "options"), [(DDPG, {}), (TD3, {"target_policy_noise": 0})])
+def test_the_next_action_is_the_target_actors(algo, options):
+    algo = algo(net_arch=(), gamma=0.5, **options)
+    state = zeroed(algo)
+    critics = tuple(linear(critic, slopes=8) for critic in state.model.critics)
+    targets = {"actor": linear(state.model.actor, np.arctanh(0.5)), "critics": critics}
+    update = algo.learn(state._replace(targets=targets), BATCH, KEY, START)
+    assert update.priorities == pytest.approx([10 + 0.5 * 8 * 0.5] * 4)

@@ -8,6 +8,7 @@ from algos.batches import (
     ONE,
     SETTLING,
     START,
+    linear,
     repeated,
     settled,
     started,
@@ -71,3 +72,12 @@ def test_the_latents_are_held_to_the_central_range_of_the_stored_actions():
     model = algo.update_vae(state.with_parts(encoder=copying), batch, KEY, START).state.model
     assert np.ravel(model.statistics[:2]) == pytest.approx([0.05, 0.95])
     assert algo.act(model, None, ONE, KEY, START, explore=False).extras.latent == pytest.approx(0.5)
+
+
+def test_the_auto_encoders_loss_has_the_action_the_prior_and_the_change_of_observation():
+    algo = TD3VAE(net_arch=(), kl_weight=10, prediction_weight=100)
+    state = zeroed(algo)
+    encoder, decoder = linear(state.model.encoder, [3, 0]), linear(state.model.decoder, [0, 2])
+    state = state.with_parts(encoder=encoder, decoder=decoder)
+    loss = algo.update_vae(state, window([[0.5]]), KEY, START).metrics["loss/vae"]
+    assert loss == pytest.approx(0.5**2 + 10 * 3**2 / 2 + 100 * 2**2)

@@ -16,13 +16,13 @@ from jax_tasks import Recall
 
 import canter
 from canter.algos import ATOC, COMA, HAPPO, IPPO, JRPO, MADDPG, MAPPO, MAT
-from canter.algos.common.team import team_obs, with_team_reward
+from canter.algos.common.team import team_obs, team_steps, with_team_reward
 from canter.algos.multi_agent.coma import counterfactual_baseline
 from canter.algos.multi_agent.happo import actors_of
 from canter.algos.policy_gradient.base import PolicyState
 from canter.algos.policy_gradient.batch import current_policy
 from canter.algos.policy_gradient.ppo import compute_advantages
-from canter.core.experience import Obs, Step
+from canter.core.experience import Obs, Step, Window
 from canter.core.team import TeamSpec
 from canter.nets.multi_agent.channel import nearest
 from canter.testing.jax_tasks import Drift, JaxCrew
@@ -284,3 +284,25 @@ def test_comas_advantage_is_the_value_of_the_action_less_its_baseline():
     steps = one_step_episodes(algo, model, shown(8), lambda action: 0)
     advantage = algo.compute_advantages(model, steps).advantage
     np.testing.assert_allclose(advantage, 2 - 4 * steps.action[..., 0])
+
+
+def test_comas_critic_learns_lambda_returns_from_the_target_critic():
+    algo = COMA(net_arch=(4,), gamma=0.5, td_lambda=0.25)
+    model = jax.tree.map(jnp.zeros_like, algo.build(team(), KEY))
+    target = eqx.tree_at(lambda critic: critic.head.output.bias, model.critic, jnp.array([8.0, 0]))
+    last = one_step_episodes(algo, model, shown(), lambda action: 2)
+    first = last._replace(reward=last.reward / 2, terminated=~last.terminated, last=~last.last)
+    steps = team_steps(jax.tree.map(lambda *x: jnp.concatenate(x), first, last))
+    y = algo.td_targets(algo.init(model)._replace(target_critic=target), steps, KEY)
+    assert y[:, 0, 0].tolist() == [1 + 0.5 * (0.75 * 4 + 0.25 * 2), 2]
+
+
+def test_atocs_gate_learns_to_open_where_the_group_gained(monkeypatch):
+    monkeypatch.setattr(ATOC, "gains", lambda *_: jnp.array([[[4.0, 2, 0]]]))
+    algo = ATOC(net_arch=(4,), thought_size=4)
+    model = jax.tree.map(jnp.zeros_like, algo.build(team(POINT), KEY))
+    model = eqx.tree_at(lambda model: model.gate.output.bias, model, jnp.full(1, 40.0))  # open
+    steps = one_step_episodes(algo, model, shown(), lambda action: 0)
+    batch = Window(steps, steps.last, jnp.ones(1))
+    metrics = jax.jit(algo.update)(algo.init(model), batch, KEY, START).metrics
+    assert metrics["loss/gate"] == pytest.approx(40 * (1 - np.mean([1, 0.75, 0.5])))

@@ -113,6 +113,15 @@ def test_a_target_counts_only_legal_actions_of_living_agents(next_obs, target):
     assert algo.loss(model, model, batch, KEY).priorities[0] == pytest.approx(0.9 * target)
 
 
+@pytest.mark.parametrize(("double_q", "next_q"), [(True, 3), (False, 7)])
+def test_the_target_networks_value_the_next_actions(double_q, next_q):
+    algo = VDN(gamma=0.5, double_q=double_q)
+    model = algo.build(SPEC, KEY)
+    model, target = (replace(model, q=constant(model.q, q)) for q in ([0, 100], [7, 3]))
+    errors = algo.loss(model, target, window(algo, model, [0.0]), KEY).priorities
+    assert errors[0] == pytest.approx(0.5 * 2 * next_q)
+
+
 @pytest.mark.parametrize(
     ("weighting", "action", "y", "weight"),
     [
@@ -197,7 +206,7 @@ def test_qmixs_mixer_has_the_papers_two_layers():
     assert q_tot.item() == 100 + 2 * (1 + 3 * 1 + 4 * 2)
 
 
-@pytest.mark.parametrize(("joint", "greedy_gap", "taken_gap"), [(1, 6, 0), (10, -3, -9)])
+@pytest.mark.parametrize(("joint", "greedy_gap", "taken_gap"), [(-2, 9, 0), (10, -3, -9)])
 def test_qtran_matches_the_joint_q_at_the_greedy_action_and_stays_above_it_elsewhere(
     joint, greedy_gap, taken_gap
 ):

@@ -248,7 +248,7 @@ def test_crr_weighs_an_action_against_the_policys_own_and_c_crr_counts_its_cost(
         CCRR(cost_limit=1, multiplier_init=multiplier, **options) if multiplier else CRR(**options)
     )
     state = zeroed(algo)
-    critics, costs = (tuple(linear(q, slopes=1) for q in own) for own in state.model[2:])
+    critics, costs = (tuple(linear(q, 7, slopes=1) for q in own) for own in state.model[2:])
     state = state.with_parts(critics=critics, cost_critics=costs, log_std=jnp.full(1, -20.0))
     metrics = algo.update(state, window([[0.5]]), KEY, START).metrics
     assert metrics["policy/weight"] == pytest.approx(np.exp(advantage / 2))

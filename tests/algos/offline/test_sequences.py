@@ -1,6 +1,7 @@
 """Decision Transformer and Diffuser, each beside behaviour cloning."""
 
 import warnings
+from dataclasses import replace
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -13,7 +14,7 @@ from gymnasium import spaces
 
 import canter
 from canter.algos import DT, PD
-from canter.core.experience import Obs
+from canter.core.experience import Obs, ReturnRange
 from canter.core.spec import Spec
 from canter.engine.training_data import store_of
 from canter.envs.tasks.detour import walks
@@ -81,6 +82,18 @@ def test_the_return_to_go_stops_at_each_episodes_end():
         [[2, 4], [-1, -9]],
     )
     assert batch.returns == (-9, 4, 3)
+
+
+def test_dt_asks_for_its_target_less_what_it_has_earned():
+    def action(target_return, earned):
+        algo = DT(sequence_length=1, embedding_size=8, n_layers=1, target_return=target_return)
+        model = replace(algo.build(LINE, KEY), returns=ReturnRange(0.0, 10.0, 9.0))
+        memory = jax.tree.map(lambda x: x[None], algo.begin(model))
+        obs = Obs(jnp.zeros(1, int), earned=jnp.full(1, earned))
+        return algo.act(model, memory, obs, KEY, START, explore=False).action.item()
+
+    assert action(7, earned=3) == action(4, earned=0) == action(None, earned=5)
+    assert action(7, earned=3) != action(7, earned=0)
 
 
 def test_dt_acts_on_what_it_learns_from_and_never_sees_the_action_to_predict():

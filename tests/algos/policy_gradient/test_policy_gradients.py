@@ -47,9 +47,11 @@ def with_advantages(algo, model, steps):
     return own(model, steps) if own else compute_advantages(algo, model, steps)
 
 
-def slopes(algo, then, now):
+def slopes(algo, then, now, value=0.0):
     """Of the loss in the logits, for a return of 2. Action 0's chance went from `then` to `now`."""
     model = choosing(algo, now)
+    if value:
+        model = eqx.tree_at(lambda model: model.critic.output.bias, model, jnp.full(1, value))
     batch = with_advantages(algo, model, episode(algo, choosing(algo, then), [2.0]))
     loss = (
         partial(algo.loss, clock=START)
@@ -77,6 +79,11 @@ def slopes(algo, then, now):
 def test_the_gradient_for_a_fair_policy(kind, then, expected):
     found = slopes(kind(n_steps=2 if kind is A2C else 1, **BARE), then, 0.5)
     assert found[:2] == pytest.approx([-expected, expected])
+
+
+@pytest.mark.parametrize("kind", [A2C, PPG, PPOOffPolicy, IMPALA])
+def test_the_critic_is_the_baseline(kind):
+    assert slopes(kind(n_steps=1, **BARE), 0.5, 0.5, value=5.0)[:2] == pytest.approx([1.5, -1.5])
 
 
 @pytest.mark.parametrize("kind", [PG, PPOPG])
@@ -182,6 +189,17 @@ def test_ppgs_joint_loss_has_the_value_head_the_cloning_term_and_the_critic():
     earlier, model = choosing(algo, 0.5), choosing(algo, 0.9)
     batch = with_advantages(algo, earlier, episode(algo, earlier, [2.0]))
     assert joint_loss(10, model, batch)[0] == pytest.approx(2 + 10 * 0.5108 + 2, abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", [PPG, PPGOffPolicy])
+def test_the_auxiliary_phase_moves_the_actors_value_head_towards_the_return(kind):
+    algo = kind(n_steps=1, aux_epochs=1, learning_rate=0.1, **BARE)
+    model = choosing(algo, 0.5)
+    steps = episode(algo, model, [2.0])
+    batch = steps if kind is PPG else window([[0]])._replace(steps=steps)
+    (phase,) = (phase for phase in algo.phases() if phase.name == "auxiliary")
+    learned = phase.update(algo.init(model), batch, KEY, START).state.model
+    assert learned.actor.output.bias - model.actor.output.bias == pytest.approx([0, 0, 0.1], 1e-3)
 
 
 def test_acers_critic_learns_retraces_targets():

@@ -1,8 +1,9 @@
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from algos.batches import KEY, START
+from algos.batches import KEY, START, window
 from gymnasium import spaces
 from scipy.special import softmax
 
@@ -34,6 +35,20 @@ def test_one_step_fills_the_trust_region_whatever_the_learning_rate(target_kl):
     assert chances[0] > chances[1] == pytest.approx(chances[2])
     assert 0.6 * target_kl < kl <= target_kl
     assert after_one_batch(PPO(learning_rate=0.5, **SMALL))[1] > 10 * target_kl
+
+
+def test_the_natural_gradient_moves_a_rare_action_as_far_as_a_common_one():
+    """The plain gradient is in proportion to an action's probability."""
+    algo, before = TRPO(cg_damping=1e-5, **SMALL), jnp.log(jnp.array([3, 2, 1]) / 6)
+    model = jax.tree.map(jnp.zeros_like, algo.build(SPEC, KEY))
+    model = eqx.tree_at(lambda model: model.actor.output.bias, model, before)
+    action = jnp.array([[0], [0], [0], [1], [1], [2]])
+    steps = window(action, reward=action[:, 0] > 0, terminated=True).steps
+    rollout = jax.tree.map(lambda x: x.swapaxes(0, 1), steps)._replace(extras=algo.begin(model))
+    model = jax.jit(algo.update)(algo.init(model), rollout, KEY, START).state.model
+    moved = np.array(model.actor(jnp.array([0]))[0] - before)
+    assert moved[1] - moved[0] == pytest.approx(moved[2] - moved[0], rel=1e-3)
+    assert moved[1] > moved[0]
 
 
 def test_with_nothing_to_gain_it_stays():

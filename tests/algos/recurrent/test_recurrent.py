@@ -132,6 +132,23 @@ def test_episodic_novelty():
     assert visits.visit(2 * here, distances)[1] > 10
 
 
+def test_lifelong_novelty_multiplies_the_episodic_reward_by_one_to_five():
+    algo, obs = NGU(**SMALL), Obs(jnp.ones((1, 2)))
+    model = algo.build(SPEC, KEY)
+    error = model.novelty.distillation_error(obs.value)
+
+    def reward_of_a_second_visit(deviations):
+        errors = Moments.empty().add(error - deviations + jnp.array([-1.0, 1]))
+        scored = eqx.tree_at(lambda model: model.novelty.errors, model, errors)
+        memory = jax.tree.map(lambda x: x[None], algo.begin(model))
+        for _ in range(2):
+            _, memory, extras = algo.act(scored, memory, obs, KEY, START, explore=True)
+        return extras.intrinsic.novelty.item()
+
+    rewards = [reward_of_a_second_visit(deviations) for deviations in (-3, 2, 9)]
+    assert rewards == pytest.approx([1, 3, 5], rel=2e-3)
+
+
 def test_ngus_policies_run_from_far_sighted_to_curious():
     algo = NGU(gamma=0.997, n_policies=32, novelty_weight=0.3)
     assert algo.betas[jnp.array([0, 15, 31])].tolist() == pytest.approx([0, 0.15, 0.3])

@@ -16,6 +16,7 @@ from canter.algos.value.iqn import distort
 from canter.core.experience import Obs
 from canter.core.spec import Spec
 from canter.maths.losses import categorical_projection
+from canter.maths.returns import n_step
 
 BANDIT, HERE = Spec(spaces.Discrete(1), spaces.Discrete(2)), Obs(jnp.zeros(1, int))
 FIVE_ATOMS = {"n_atoms": 5, "v_min": -2, "v_max": 2}
@@ -117,6 +118,17 @@ def test_fqf_weighs_each_quantile_by_its_width():
     z = model.quantiles(HERE, jnp.array([[0.45, 0.95]]))[0]
     assert np.allclose(algo.q_values(model, HERE)[0], 0.9 * z[0] + 0.1 * z[1], atol=1e-5)
     assert not np.allclose(algo.q_values(model, HERE)[0], z.mean(0), atol=1e-3)
+
+
+def test_fqf_weighs_each_target_by_the_width_of_its_interval():
+    algo = FQF(net_arch=(8,), n_quantiles=2, gamma=1, huber_delta=1e-5)
+    bias = lambda model: model.proposal.bias  # noqa: E731
+    target = eqx.tree_at(bias, algo.build(BANDIT, KEY), jnp.log(jnp.array([0.9, 0.1])))
+    model = jax.tree.map(jnp.zeros_like, target)
+    y = target.quantiles(HERE, jnp.array([[0.45, 0.95]]))[0, :, algo.greedy_choice(target, HERE)[0]]
+    loss, _ = algo.td_loss(model, target, n_step(window([[0]]), 1), KEY)
+    # At the levels 1/4 and 3/4, the two pinball losses add up to the absolute error.
+    assert loss.item() / 1e-5 == pytest.approx(np.abs(y).dot([0.9, 0.1]), rel=1e-3)
 
 
 def test_fqf_narrows_its_intervals_where_the_quantiles_rise_steeply():

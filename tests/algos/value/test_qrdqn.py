@@ -1,7 +1,7 @@
 import jax
 import jax.numpy as jnp
 import pytest
-from algos.batches import KEY, linear, window, zeroed
+from algos.batches import KEY, linear, tabular, window, zeroed
 from gymnasium import spaces
 from helpers import train_small
 
@@ -59,3 +59,11 @@ def test_discrete_cql_adds_the_gap_over_the_legal_actions(mask, gap):
         assert algo.loss(model, model, batch, KEY).terms["loss/q"] == pytest.approx(
             expected, abs=1e-4
         )
+
+
+def test_each_quantile_is_held_to_every_quantile_of_the_target():
+    """The targets are −2 and 2, whose mean both estimates already equal."""
+    algo = QRDQN(net_arch=(), n_quantiles=2, gamma=0.5, huber_delta=1)
+    model, target = tabular(algo, [[0, 0, 0, 0]]), tabular(algo, [[-4, -4, 4, 4]])
+    loss, priority = algo.td_loss(model, target, n_step(window([[0]]), algo.gamma), KEY)
+    assert (loss.item(), priority.item()) == (2 * (0.25 * 1.5 + 0.75 * 1.5) / 2, 0)

@@ -4,12 +4,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from algos.batches import KEY, fitted, window
+from algos.batches import KEY, START, fitted, window
 from gymnasium import spaces
 from helpers import train_small
 
 import canter
-from canter.algos import DQNSTDIM
+from canter.algos import DQNSTDIM, PPO, PPOSTDIM
+from canter.algos.policy_gradient.ppo import compute_advantages
 from canter.core.spec import Spec
 from canter.nets.contrast import Contrast
 from canter.nets.network import Network
@@ -57,6 +58,16 @@ def test_only_a_true_successor_can_be_told(algo, in_order, lowest, highest):
     options = {"steps": 3200, "log_every": 320, "contrast_weight": 1, "learning_rate": 0.01}
     run = train_small(algo, Ring(in_order), **options)
     assert lowest < run.metrics[-1]["loss/contrast"] < highest
+
+
+def test_ppo_stdim_adds_its_share_of_the_contrast_to_ppos_loss():
+    options = {"net_arch": (8,), "n_envs": 4, "n_steps": 1}
+    algo = PPOSTDIM(contrast_weight=0.5, **options)
+    model = jax.tree.map(jnp.zeros_like, algo.build(SPEC, KEY))  # so it guesses one place of four
+    steps = window([[0]] * 4, obs=PLACES[:4]).steps._replace(extras=algo.begin(model))
+    batch = compute_advantages(algo, model, steps)
+    added = algo.loss(model, batch, START)[0] - PPO(**options).loss(model, batch, START)[0]
+    assert added == pytest.approx(0.5 * np.log(4))
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from canter.algos.common.networks import new_network
 from canter.algos.common.offline import Offline
@@ -22,8 +22,6 @@ from canter.core.spec import Spec
 from canter.maths.choices import best_sample
 from canter.maths.energies import Energy, energy_gradient, langevin, resample
 from canter.nets.network import Network
-
-Actions = Float[Array, "samples batch action_size"]
 
 STEEPEST = 1.0  # the paper's margin M: Langevin steps need slopes of about this size
 
