@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from algos.batches import KEY, START, fitted, tabular, window
+from algos.batches import KEY, START, fitted, sequence, tabular, window
 from gymnasium import spaces
 
 from canter.algos import DQN, MDQN, SQL, SQN
@@ -38,6 +38,20 @@ def test_a_state_with_four_choices_is_worth_its_entropy(algo, worth):
     assert algo.loss(model, model, window([[0]], next_obs=1), KEY).priorities == pytest.approx(
         worth
     )
+
+
+@pytest.mark.parametrize(("kind", "share"), [(SQL, 1), (MDQN, 1 - 0.9)])
+@pytest.mark.parametrize("second_action", [0, 1])
+def test_a_return_counts_the_entropy_on_its_way_whichever_action_was_taken(
+    kind, share, second_action
+):
+    """The first action is certain, and in the second state the policy is (0.2, 0.8)."""
+    clip = {"munchausen_clip": 1} if kind is MDQN else {}
+    algo = kind(net_arch=(), gamma=1, ent_coef=0.5, **clip)
+    target = tabular(algo, [[50, 0], [0, 0.5 * np.log(4)], [0, 0]])
+    batch = sequence([[0], [second_action]], [1.0, 2], [0, 1, 2], terminated=True)
+    errors = algo.loss(tabular(algo, np.zeros((3, 2))), target, batch, KEY).priorities
+    assert errors == pytest.approx(1 + 2 + share * 0.5 * 0.5004, abs=1e-4)
 
 
 def test_sql_explores_by_its_softmax():

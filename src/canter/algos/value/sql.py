@@ -3,8 +3,9 @@
 The policy is softmax(Q / τ), and V = τ ln Σ exp(Q / τ). For discrete actions the paper's integrals
 are sums, and its sampling network is not needed.
 
-Since V(s) = Q(s, a) − τ ln π(a | s) for every action, an n-step return subtracts τ ln π of the
-actions on its way, and is then right whatever policy took them.
+An n-step return counts the policy's entropy in the states on its way. It does not subtract τ ln π
+of the actions taken there: that would suit any behaviour policy, but errors in Q then feed on
+themselves.
 """
 
 from typing import Any, ClassVar
@@ -45,13 +46,16 @@ class SQL(DQN):
         return huber(td_errors, self.huber_delta).sum(0), jnp.abs(td_errors).mean(0)
 
     def loss(self, model: Any, target: Any, window: Window, key: PRNGKeyArray) -> QLosses:
-        steps = window.steps
-        q = gather(self.q_values(target, steps.obs), to_joint(model.branches, steps.action))
-        scaled_log_prob = q - self.soft_value(model, target, steps.obs)
-        reward = self.shaped_reward(steps.reward, scaled_log_prob).at[1:].add(-scaled_log_prob[1:])
-        return super().loss(
-            model, target, window._replace(steps=steps._replace(reward=reward)), key
-        )
+        """The rewards after the first gain the entropy of the states that they are earned in."""
+        steps, temperature = window.steps, jax.lax.stop_gradient(self.temperature(model))
+        q, legal = self.q_values(target, steps.obs), legal_joint(model.branches, steps.obs.mask)
+        scaled_log_probs = q - self.soft_value(model, target, steps.obs)[..., None]  # τ ln π
+        policy = jax.nn.softmax(scaled_log_probs / temperature, where=legal)
+        expected = (policy * scaled_log_probs).sum(-1)  # −τ times the entropy
+        taken = gather(scaled_log_probs, to_joint(model.branches, steps.action))
+        reward = self.shaped_reward(steps.reward, expected.at[0].set(taken[0]))
+        steps = steps._replace(reward=reward.at[1:].add(-expected[1:]))
+        return super().loss(model, target, window._replace(steps=steps), key)
 
     def shaped_reward(self, reward: Array, scaled_log_prob: Array) -> Array:
         """Return the reward that is learned from, given τ ln π of its action."""
