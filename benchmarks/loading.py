@@ -73,7 +73,7 @@ def load(path: Path) -> tuple[int, float]:
 def main() -> None:
     rows, context = {}, multiprocessing.get_context("spawn")
     for sizes in SIZES.values():
-        with tempfile.TemporaryDirectory() as folder, context.VecEnv(1, maxtasksperchild=1) as pool:
+        with tempfile.TemporaryDirectory() as folder, context.Pool(1, maxtasksperchild=1) as pool:
             for name, size in pool.apply(write_files, (Path(folder), *sizes)).items():
                 peak, seconds = pool.apply(load, (Path(folder, name),))
                 cells = [number(size / 1e6), f"**{peak / size:.2f}×**", f"{seconds:.1f}"]

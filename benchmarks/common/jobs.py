@@ -27,5 +27,5 @@ def on_all_cores(work: Callable[[Any], Any], jobs: Sequence[Any]) -> Iterator[An
     cores = context.Queue()
     for core in mine:
         cores.put(core)
-    with context.VecEnv(len(mine), _claim, (cores,)) as pool:
+    with context.Pool(len(mine), _claim, (cores,)) as pool:
         yield from pool.imap_unordered(work, jobs)
