@@ -1,11 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIP := pip install --quiet --disable-pip-version-check --no-compile
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 AT_THE_FLOORS := tests/runs/test_stored.py tests/datasets/test_formats.py \
 	tests/datasets/test_columns.py tests/evaluation/test_video.py tests/envs/test_outside.py \
 	tests/envs/test_envpool.py tests/cli/test_commands.py tests/policy/test_export.py \
 	tests/engine/test_ray.py::test_a_ray_that_was_imported_earlier_stays_on_loopback
+
+# Tests start hundreds of processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-floors test-all lint format docs catalogue speed scores defaults lock
 
@@ -14,10 +18,10 @@ demo: $(VENV)/installed
 	$(BIN)/canter eval runs/demo --episodes 100
 
 test: $(VENV)/installed
-	$(PYTEST) -m "not slow and not exhaustive" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 test-slow: $(VENV)/installed
-	$(PYTEST) -m "slow and not exhaustive" $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
 
 # Trains, resumes, exports and reads data with the lowest versions that pyproject.toml allows.
 test-floors: $(VENV)-floors/installed
@@ -49,7 +53,7 @@ scores: $(VENV)/installed
 	$(BIN)/python benchmarks/scores.py $(ARGS)
 
 defaults: $(VENV)/installed
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock \
+	$(BIN)/$(PIP) --constraint requirements.lock \
 		--requirement benchmarks/suite/requirements.txt
 	$(BIN)/python benchmarks/defaults.py $(ARGS)
 
@@ -61,13 +65,13 @@ lock:
 $(VENV)/installed: requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Canter needs Python 3.11 or newer: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.lock
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
+	$(BIN)/$(PIP) --requirement requirements.lock
+	$(BIN)/$(PIP) --no-deps --editable .
 	@touch $@
 
 $(VENV)-floors/installed: pyproject.toml .ci/floors.py
 	$(PYTHON) -m venv --clear $(@D)
 	$(PYTHON) .ci/floors.py > $(@D)/floors.txt
-	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $(@D)/floors.txt \
+	$(@D)/bin/$(PIP) --requirement $(@D)/floors.txt \
 		--editable ".[mujoco,video]" hypothesis pytest-xdist
 	@touch $@

@@ -7,7 +7,7 @@ from canter.testing.subject import Subject
 
 ACTION_KINDS = "discrete", "multi_discrete", "multi_binary", "continuous", "hybrid"
 
-# `make test` takes one algorithm of each family.
+# Where a test is run on every algorithm, `make test` takes one of each family.
 QUICK = "dqn", "r2d2", "ppo", "impala", "sac", "mbsac", "td3_bc", "td3_lag", "mappo"
 
 

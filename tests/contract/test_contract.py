@@ -4,7 +4,6 @@ from functools import partial
 
 import gymnasium as gym
 import pytest
-from contract.cases import QUICK
 from helpers import close_arrays
 
 from canter.algos.registry import REGISTRY
@@ -81,8 +80,6 @@ def marks(name, check):
     is_long = title.startswith("the_defaults_learn") and many_updates
     is_long |= title.startswith("values_across") and long_values
     found = [pytest.mark.optimised] * is_long
-    if name not in QUICK and (title.startswith("the_defaults_learn") or not is_usual):
-        return [*found, pytest.mark.exhaustive]
     return found + [pytest.mark.slow] * (not (name in WHOLE and is_usual))
 
 

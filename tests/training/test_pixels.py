@@ -59,7 +59,7 @@ def test_catch_from_pixels(algo):
     assert canter.evaluate(run.policy, Catch, episodes=50).returns.mean() == 1  # chance is −0.6
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_dreamer_catches_from_pixels():
     enough = lambda row, run: row.get("eval/return", 0) < 1  # noqa: E731
@@ -103,7 +103,7 @@ def test_a_game_starts_from_the_presets_length():
     assert (preset, settings.steps) == ("atari", 10_000_000)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", WITH_ATARI_PRESET)
 def test_it_learns_from_pong_with_the_networks_of_its_preset(algo):
     short = {"max_episode_steps": 12}

@@ -214,6 +214,11 @@ class Algorithm(Options, ABC):
         return idle & cls.model_fields.keys()
 
     @classmethod
+    def defaults_for(cls, steps: int, spec: Spec) -> dict[str, Any]:
+        """Return the defaults that depend on the run's length and task. No preset gets them."""
+        return {}
+
+    @classmethod
     def started_from(cls, earlier: "Algorithm") -> dict[str, Any]:
         """Return the defaults that replace the usual ones, in a run whose `init` comes from
         `earlier`.

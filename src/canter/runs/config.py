@@ -193,4 +193,6 @@ def resolve(
     if is_old:
         options = format_1.old_defaults(name, algorithm) | options
         options = format_1.upgraded_options(name or "", options, algorithm.model_fields)
+    elif preset == "none" and factory is not None:
+        options = algorithm.defaults_for(Settings(**settings).steps, factory.spec) | options
     return algorithm(**options), Settings(**settings), preset

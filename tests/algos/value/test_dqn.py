@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +12,10 @@ import canter
 from canter.algos import DQN
 from canter.core.experience import Obs, Step, Window
 from canter.core.schedule import Clock
+from canter.envs.factory import EnvFactory
+from canter.runs.config import resolve
+from canter.runs.migration import OLD_PRESET
+from canter.testing.tasks import Task
 
 
 def learn(algo, online, target, reward=(0.0,), weight=(1.0,), next_mask=None):
@@ -82,3 +88,35 @@ def test_the_target_network_is_copied_every_so_many_steps():
     phase = algo.phases()[0]
     target = phase.update(state, None, KEY, Clock(0, 0)).state.target
     assert (phase.every, target.q.output.weight.tolist()) == (7, [[1, 2]])
+
+
+class Showing(Task):
+    def __init__(self, numbers):
+        super().__init__()
+        self.observation_space = spaces.Box(-1, 1, (numbers,))
+
+
+class Forgetful(DQN):
+    buffer_size: int = 5000
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "size"),
+    [
+        (Task, {"steps": 1000}, 100_000),
+        (Task, {"steps": 400_000}, 400_000),
+        (Task, {"steps": 10**8}, 1_000_000),
+        (partial(Showing, 500), {"steps": 10**8}, 250_000),
+        (partial(Showing, 50_000), {"steps": 10**8}, 100_000),
+        (Task, {"steps": 400_000, "buffer_size": 5000}, 5000),
+        (Task, {"steps": 400_000, "preset": OLD_PRESET + "none"}, 100_000),
+        (Task, {"steps": 400_000, "algo": Forgetful}, 5000),
+        ("MountainCar-v0", {"steps": 400_000, "preset": "tuned"}, 100_000),
+    ],
+)
+def test_by_default_the_buffer_holds_the_whole_run(env, options, size):
+    options = dict(options)
+    algorithm = options.pop("algo", DQN)
+    with EnvFactory(env) as factory:
+        preset = options.pop("preset", "auto")
+        assert resolve(algorithm, options, factory, preset, bounded=False)[0].buffer_size == size

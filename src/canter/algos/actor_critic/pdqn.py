@@ -20,6 +20,7 @@ from canter.core.algorithm import About
 from canter.core.errors import OptionError
 from canter.core.experience import Obs
 from canter.core.options import Count
+from canter.core.schedule import ScheduledAmount, linear
 from canter.core.spec import Spec
 from canter.maths.choices import Values
 from canter.maths.distributions import Point
@@ -32,6 +33,8 @@ class PDQN(DDPG):
     # Its critics make the choice.
     critic_only: ClassVar = ()  # type: ignore[misc]
 
+    # One critic and a maximum over choices: at DDPG's rate it climbs the noise of its targets.
+    learning_rate: ScheduledAmount = linear(5e-4, 1e-4)
     multi_pass: bool = False
     """Value each choice with the arguments of the others set to zero."""
     arguments: tuple[tuple[Count, ...], ...] | None = None

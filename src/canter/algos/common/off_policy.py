@@ -1,5 +1,6 @@
 """The base of the algorithms that learn from a replay buffer."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
@@ -10,6 +11,7 @@ from canter.algos.common.networks import NetworkOptions
 from canter.core.algorithm import Algorithm, Online, Phase, Priorities, Replayed, Update
 from canter.core.options import Count, Share, Size
 from canter.core.schedule import Clock, Schedule, ScheduledShare, linear, without
+from canter.core.spaces import leaves
 from canter.core.spec import Spec
 
 
@@ -86,6 +88,13 @@ class OffPolicy(NetworkOptions, Online):
             after=max(self.learning_starts, request.across_episodes * request.length * self.n_envs),
             repeats=self.gradient_steps,
         )
+
+
+def whole_run_capacity(steps: int, spec: Spec) -> int:
+    """Return room for all of a run's steps, but for at most a million, or 1 GB of observations."""
+    numbers = sum(math.prod(leaf.shape or ()) for _, leaf in leaves(spec.observation_space))
+    step_bytes = 2 * 4 * max(numbers, 1)  # an observation and the next, in float32
+    return min(steps, 1_000_000, 10**9 // step_bytes)
 
 
 def as_sequences(request: Replayed) -> Replayed:

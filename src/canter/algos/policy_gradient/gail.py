@@ -53,11 +53,11 @@ class GAIL(ImitationOptions, PPO):
     bc_batch_size: ClassVar = 1  # type: ignore[misc]
 
     n_envs: Size = 8
-    n_steps: Size = 128
+    n_steps: Size = 32  # on longer rollouts the policy outruns the discriminator
     batch_size: Size | None = 256
     reward_form: Literal["positive", "negative", "logit"] = "positive"
     """−ln(1 − D), which also rewards staying alive; ln D, for ending soon; or their sum."""
-    discriminator_steps: Size = 10
+    discriminator_steps: Size = 20
     """Gradient steps of the discriminator after each rollout."""
     discriminator_batch_size: Size = 256
     """Steps in each batch of the discriminator, about half of which are demonstrated."""

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from canter.algos.common.joint import check_joint
 from canter.algos.common.networks import new_network
-from canter.algos.common.off_policy import OffPolicy
+from canter.algos.common.off_policy import OffPolicy, whole_run_capacity
 from canter.core.algorithm import About, Algorithm, Decision, Metrics, Phase, Update
 from canter.core.experience import Obs, Window
 from canter.core.options import Positive, Share, Size
@@ -87,6 +87,8 @@ class DQN(OffPolicy, QLearningOptions):
     model_options: ClassVar[tuple[str, ...]] = (*QLearningOptions.model_options, "dueling")
 
     buffer_size: Size = 100_000
+    """Environment steps that the replay buffer holds. By default it grows to hold a longer run
+    whole, up to a million steps or 1 GB of observations."""
     batch_size: Size = 64
     train_freq: Size | Literal["episode"] = 4
     net_arch: tuple[Size, ...] = (64, 64)
@@ -161,6 +163,14 @@ class DQN(OffPolicy, QLearningOptions):
 
     def check(self, spec: Spec) -> None:
         check_joint(self.about.name, spec)
+
+    @classmethod
+    def defaults_for(cls, steps: int, spec: Spec) -> dict[str, Any]:
+        """A buffer that holds only good play lets the network forget what the other actions do."""
+        usual = DQN.model_fields["buffer_size"].default
+        if cls.model_fields["buffer_size"].default != usual:  # a variant has chosen its own
+            return {}
+        return {"buffer_size": max(usual, whole_run_capacity(steps, spec))}
 
     @classmethod
     def started_from(cls, earlier: Algorithm) -> dict[str, Any]:
