@@ -51,7 +51,7 @@ OTHERS = {
     "ppo_offpolicy ppg_offpolicy impala acer": (100_000, _DISCRETE),
     "ddpg td3_vae crossq sqil_sac": (10_000, _CONTINUOUS),
     "mbsac stevesac dreamer": (6000, _CONTINUOUS),
-    "pdqn": (10_000, ("sourcing", "promotions")),
+    "pdqn": (10_000, ("irrigation", "boilers")),
     "prompt_pg": (10_000, ("word-problems", "tickets")),
     "ppo_pid trpo_lag trpo_pid cpo focops": (ON_POLICY_STEPS, _COSTLY),
     "sac_lag sac_pid ddpg_lag td3_lag td3_pid": (CONTINUOUS_STEPS, _COSTLY),

@@ -11,6 +11,7 @@ from suite import public
 from suite.applied import (
     battery,
     blender,
+    boilers,
     call_centres,
     campaign,
     chillers,
@@ -18,6 +19,7 @@ from suite.applied import (
     freighter,
     heat_pump,
     infusion,
+    irrigation,
     press,
     promotions,
     reservoir,
@@ -92,6 +94,10 @@ TUNING = {
         "Bidding for clicks", campaign.Campaign, campaign.script, cost_limit=campaign.COST_LIMIT
     ),
     "word-problems": Task("WordProblems-v0", "canter:WordProblems-v0", tickets.script, form="text"),
+    "sourcing": Task("A supplier and an amount", sourcing.Sourcing, sourcing.script, form="hybrid"),
+    "promotions": Task(
+        "A channel and a discount", promotions.Promotions, promotions.script, form="hybrid"
+    ),
 }
 # No default may be chosen by a result on these. One that has served for that moves up.
 HELD_OUT = {
@@ -109,10 +115,10 @@ HELD_OUT = {
         "A ship's speed", freighter.Freighter, freighter.script, True, freighter.COST_LIMIT
     ),
     "press": Task("Servicing a press", press.Press, press.script, cost_limit=press.COST_LIMIT),
-    "sourcing": Task("A supplier and an amount", sourcing.Sourcing, sourcing.script, form="hybrid"),
-    "promotions": Task(
-        "A channel and a discount", promotions.Promotions, promotions.script, form="hybrid"
+    "irrigation": Task(
+        "A field and a depth of water", irrigation.Irrigation, irrigation.script, form="hybrid"
     ),
+    "boilers": Task("A boiler and its output", boilers.Boilers, boilers.script, form="hybrid"),
     "tickets": Task("Examples for routing tickets", tickets.tickets, tickets.script, form="text"),
     **_for_teams("chillers", "Three chillers share a load", chillers.Chillers, chillers.script),
     **_for_teams(
