@@ -15,6 +15,7 @@ import canter
 from canter.algos import DQN, SAC
 from canter.algos.registry import REGISTRY, find
 from canter.core.experience import Obs, Step
+from canter.core.spec import Spec
 from canter.engine.episodes import Episodes
 from canter.envs.pettingzoo.registered import pettingzoo_entry
 from canter.runs import presets
@@ -127,7 +128,8 @@ def test_init_starts_from_a_saved_policy(tmp_path):
 
 
 def resolved(algo, env, preset="auto", bounded=False, **given):
-    source = SimpleNamespace(id=env, fixed_size=None, preprocess=None)
+    spec = Spec(gym.spaces.Discrete(2), gym.spaces.Discrete(2))
+    source = SimpleNamespace(id=env, fixed_size=None, preprocess=None, spec=spec)
     return resolve(find(algo), given, source, preset, bounded=bounded)
 
 
@@ -155,9 +157,9 @@ def test_each_tuned_preset_is_valid(algo):
 
 
 @pytest.mark.parametrize("algo", ["dqn", "ppo", "sac"])
-def test_each_twin_and_lander_that_fits_has_a_valid_preset(algo):
-    twins = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
-    for env in [*twins, "Pendulum-v1", "LunarLander-v3", "LunarLanderContinuous-v3"]:
+def test_each_classic_task_and_lander_that_fits_has_a_valid_preset(algo):
+    classic = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
+    for env in [*classic, "Pendulum-v1", "LunarLander-v3", "LunarLanderContinuous-v3"]:
         kind = "continuous" if "Continuous" in env or "Pendulum" in env else "discrete"
         fits = kind in find(algo).about.actions
         assert resolved(algo, env)[2] == ("tuned" if fits else "none"), env
