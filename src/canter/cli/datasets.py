@@ -15,6 +15,7 @@ from canter.datasets.dataset import DataWarning
 from canter.datasets.formats.minari import check_folder
 from canter.datasets.ingest.roles import listed
 from canter.datasets.summary import summarize
+from canter.system.display import readable
 
 
 def reading_keywords(flags: dict[str, Any]) -> dict[str, Any]:
@@ -85,8 +86,8 @@ def _save_and_show(
 
 def _text(title: str, facts: dict[str, Any]) -> str:
     def spread(found: dict[str, float] | None) -> str:
-        form = "{mean:.4g} ± {std:.3g}, from {min:.4g} to {max:.4g}"
-        return "none" if found is None else form.format(**found)
+        shown = {name: readable(x, 3 if name == "std" else 4) for name, x in (found or {}).items()}
+        return "{mean} ± {std}, from {min} to {max}".format(**shown) if shown else "none"
 
     def space(name: str) -> str:
         return facts[name] + (" (inferred)" if facts[f"{name}_inferred"] else "")

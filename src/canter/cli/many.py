@@ -16,6 +16,7 @@ from canter.core.credentials import redacted
 from canter.core.errors import OptionError
 from canter.experiments.grid import ENV_KEYWORD, as_text, digest
 from canter.experiments.job import PLACEMENT
+from canter.system.display import readable
 from canter.system.imports import import_attribute
 
 SOME_FAILED = 1
@@ -51,7 +52,8 @@ def tune(given: dict[str, Any], search: list[str] | None, as_json: bool) -> int:
         )
         print(
             f"Trial {best.number} is the best of {len(result.trials)}, with a return of "
-            f"{best.return_mean:.4g}: {options or 'the options as given'}\nTo train it: {command}"
+            f"{readable(best.return_mean)}: {options or 'the options as given'}\n"
+            f"To train it: {command}"
         )
     if result.interrupted:
         return _paused(given)

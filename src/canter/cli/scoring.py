@@ -10,6 +10,7 @@ import canter
 from canter.cli.inputs import read_pairs
 from canter.core.errors import OptionError
 from canter.runs.limits import verdict
+from canter.system.display import readable
 from canter.system.imports import take_again
 
 
@@ -52,7 +53,7 @@ def evaluate(
     by_agent = result.agent_returns or {}
     if by_agent:
         summary["agent_returns"] = {agent: own.tolist() for agent, own in by_agent.items()}
-    each = "".join(f"\n  {agent}: return {own.mean():.4g}" for agent, own in by_agent.items())
+    each = "".join(f"\n  {agent}: return {readable(own.mean())}" for agent, own in by_agent.items())
     print(json.dumps(summary) if as_json else f"{env}: {result}{each}")
     if judged and limit is not None and not as_json:
         print(f"The policy {verdict(cost, limit)}.")

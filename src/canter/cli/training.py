@@ -19,6 +19,7 @@ from canter.core.options import Options
 from canter.evaluation.evaluating import final_score
 from canter.runs.diagnosis import TrainingWarning
 from canter.runs.limits import verdict
+from canter.system.display import readable
 from canter.system.imports import import_attribute
 from canter.training.progress import HELD_OUT
 
@@ -125,10 +126,10 @@ def _run(call: Any, given: dict[str, Any], as_json: bool) -> int:
 
 def _outcome(run: canter.Run, score: float | None, cost: float | None) -> str:
     if score is not None:
-        with_cost = "" if cost is None else f" and cost {cost:.4g}"
-        return f"Return {score:.4g}{with_cost} over {run.config['eval_episodes']} episodes,"
+        with_cost = "" if cost is None else f" and cost {readable(cost)}"
+        return f"Return {readable(score)}{with_cost} over {run.config['eval_episodes']} episodes,"
     last = run.last_row
-    errors = [f"{words} {last[name]:.4g}" for name, words in HELD_OUT.items() if name in last]
+    errors = [f"{words} {readable(last[name])}" for name, words in HELD_OUT.items() if name in last]
     return f"Held-out {' and '.join(errors)}," if errors else "Finished"
 
 

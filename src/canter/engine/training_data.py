@@ -21,6 +21,7 @@ from canter.envs.actions import ActionMap
 from canter.envs.bounds.rule import BoundsRule
 from canter.jaxutil.named_arrays import arrays_by_name
 from canter.policy.normalizer import Normalizer, is_part
+from canter.system.display import readable
 
 ROUNDING = 1e-5  # in the unit box
 
@@ -35,7 +36,7 @@ class TrainingData(NamedTuple):
         return (
             f"The data has {self.dataset.n_transitions:,} transitions in "
             f"{self.dataset.n_episodes:,} episodes, with a mean return of "
-            f"{self.dataset.returns.mean():.4g}."
+            f"{readable(self.dataset.returns.mean())}."
         )
 
     def check_bounds(self, rule: BoundsRule, spec: Spec) -> list[str]:
@@ -104,9 +105,10 @@ def store_of(data: Transitions, algo: Algorithm, spec: Spec, training: np.ndarra
         cheap = data.episode_costs <= algo.cost_limit
         within_limit = rows(training & np.repeat(cheap, data.sizes))
         if not len(within_limit):
+            cheapest = data.episode_costs[training[data.firsts]].min()
             raise DataError(
                 f"{algo.about.name} learns from episodes within cost_limit={algo.cost_limit:g}, "
-                f"but the cheapest costs {data.episode_costs[training[data.firsts]].min():.4g}."
+                f"but the cheapest costs {readable(cheapest)}."
             )
     observations, actions = _in_the_agents_form(data, spec)
     return DatasetStore(

@@ -23,6 +23,7 @@ from canter.evaluation.random_play import Play, play_at_random
 from canter.evaluation.recommending import command, first_choice
 from canter.jaxutil.setup import entry_point
 from canter.runs import presets
+from canter.system.display import readable
 
 Spread = dict[str, float]  # its "min", "mean" and "max"
 
@@ -81,12 +82,16 @@ class Check:
 
     def __str__(self) -> str:
         def spread(found: Spread | None) -> str | None:
-            return found and "{mean:.4g}, from {min:.4g} to {max:.4g}".format(**found)  # type: ignore[return-value]
+            shown = {name: readable(x) for name, x in (found or {}).items()}
+            return "{mean}, from {min} to {max}".format(**shown) if shown else None
 
         def each(space: str | dict[str, str]) -> str:
             return space if isinstance(space, str) else "\n".join(map(": ".join, space.items()))
 
-        seen = (f"{name} from {a:.4g} to {b:.4g}" for name, (a, b) in self.observations.items())
+        seen = (
+            f"{name} from {readable(a)} to {readable(b)}"
+            for name, (a, b) in self.observations.items()
+        )
         legal, cut = self.legal_share, self.episodes - self.terminated
         compiled = "; training runs compiled" if self.backend == "compiled" else ""
         rows = {
@@ -219,7 +224,8 @@ def _hindrances(play: Play, factory: EnvFactory) -> Iterator[str]:
             yield f"The {name} never changed."
     if _is_sparse(play):
         yield (
-            f"Every reward was {play.rewards[0]:.4g}, so random play finds nothing to learn from. "
+            f"Every reward was {readable(play.rewards[0])}, "
+            "so random play finds nothing to learn from. "
             "Try noise_correlation=0.95, demonstrations or a denser reward."
         )
     if not play.episodes and not factory.time_limit:

@@ -27,6 +27,7 @@ from canter.jaxutil.setup import entry_point
 from canter.policy.batched import BatchedPolicy
 from canter.policy.policy import Policy
 from canter.runs.result import Run
+from canter.system.display import readable
 from canter.system.files import check_replaceable
 from canter.system.paths import PathLike, as_path
 
@@ -47,10 +48,10 @@ class Evaluation:
     agent_returns: dict[Agent, np.ndarray] | None = None
 
     def __str__(self) -> str:
-        cost = f", cost {self.costs.mean():.4g}" if self.reports_cost else ""
+        cost = f", cost {readable(self.costs.mean())}" if self.reports_cost else ""
         return (
-            f"return {self.returns.mean():.4g} ± {self.returns.std():.3g}{cost}, "
-            f"length {self.lengths.mean():.4g}, over {len(self.returns)} episodes"
+            f"return {readable(self.returns.mean())} ± {readable(self.returns.std(), 3)}{cost}, "
+            f"length {readable(self.lengths.mean())}, over {len(self.returns)} episodes"
         )
 
 

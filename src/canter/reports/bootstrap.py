@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
+from canter.system.display import readable
+
 Statistic = Callable[..., Any]  # takes scores and an `axis`
 
 interquartile_mean = partial(stats.trim_mean, proportiontocut=0.25)
@@ -22,8 +24,9 @@ class Estimate(NamedTuple):
     high: float | None
 
     def __str__(self) -> str:
-        ends = "" if self.low is None else f" ({self.low:.4g} to {self.high:.4g})"
-        return f"{self.value:.4g}{ends}"
+        if self.low is None or self.high is None:
+            return readable(self.value)
+        return f"{readable(self.value)} ({readable(self.low)} to {readable(self.high)})"
 
 
 def estimate(statistic: Statistic, scores: np.ndarray, resamples: int = 10_000) -> Estimate:

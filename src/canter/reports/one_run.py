@@ -11,6 +11,7 @@ from canter.runs import limits, result
 from canter.runs.changes import as_sentence, since_last_change
 from canter.runs.diagnosis import diagnose
 from canter.runs.metrics import Row
+from canter.system.display import readable
 
 MOST_POINTS = 500
 _NOT_OPTIONS = "format", "versions", "digests", "changes"
@@ -28,9 +29,9 @@ def render(config: dict[str, Any], rows: list[Row], steps: int, updates: int) ->
     evaluated = [row for row in since_last_change(config, rows) if "eval/return" in row]
     if evaluated:
         allowed = [r for r in evaluated if limit is None or r.get("eval/cost", 0) <= limit]
-        best = f"{max(row['eval/return'] for row in allowed):.4g}" if allowed else "none"
+        best = readable(max(row["eval/return"] for row in allowed)) if allowed else "none"
         best = f"best {best}" if limit is None else f"best within the limit: {best}"
-        facts.insert(0, f"Last evaluation {evaluated[-1]['eval/return']:.4g} ({best})")
+        facts.insert(0, f"Last evaluation {readable(evaluated[-1]['eval/return'])} ({best})")
 
     names = dict.fromkeys(name for row in rows for name in row)
     chart = partial(_figure, rows, "gradient steps" if offline else "environment steps")

@@ -6,6 +6,7 @@ import numpy as np
 
 from canter.runs.changes import since_last_change
 from canter.runs.metrics import Row
+from canter.system.display import readable
 
 Config = dict[str, Any]
 
@@ -41,7 +42,7 @@ def diagnose(config: Config, rows: list[Row]) -> list[str]:
 
 
 def _no_reward(config: Config, earned: float) -> str:
-    seen = "No reward was ever seen" if earned == 0 else f"Every episode earned {earned:.4g}"
+    seen = "No reward was ever seen" if earned == 0 else f"Every episode earned {readable(earned)}"
     bolder = {"noise_correlation": "0.95", "ent_coef": "0.01"}
     option = next((f"{k}={v}, " for k, v in bolder.items() if k in config), "")
     return f"{seen}, so there was nothing to learn from. Try {option}more steps or a denser reward."
@@ -58,14 +59,14 @@ def _no_better_than_random(config: Config, rows: list[Row]) -> str | None:
         random, last = compared[-1], [row for row in rows if "eval/return" in row][-1]
         score, baseline = last["eval/return"], random["random/return"]
         error, cost = random["random/standard_error"], random.get("random/cost", 0)
-        against = f"random play, which earns {baseline:.4g}"
+        against = f"random play, which earns {readable(baseline)}"
         # A few short episodes may be too noisy to show a lead that training's many have shown.
         if has_risen and score > baseline and score + CLEAR_LEAD * error >= np.mean(latest):
             return None
     elif is_from_random:
         score, baseline, error = float(np.mean(latest)), trained[0], float(np.std(latest))
         cost = next(row for row in rows if "train/return" in row).get("train/cost", 0)
-        against = f"the random play that it began with, which earned {baseline:.4g}"
+        against = f"the random play that it began with, which earned {readable(baseline)}"
     else:
         return None
     if score > baseline + CLEAR_LEAD * error or (limit is not None and cost > limit):
@@ -81,7 +82,7 @@ def _no_better_than_random(config: Config, rows: list[Row]) -> str | None:
     )
     advice = _advice(config, *tries[:: -1 if is_worse else 1], lasting)
     verdict = "worse than" if is_worse else "no better than"
-    return f"The policy earns {score:.4g}: {verdict} {against}. {advice}"
+    return f"The policy earns {readable(score)}: {verdict} {against}. {advice}"
 
 
 def _fall(config: Config, rows: list[Row]) -> str | None:
@@ -110,7 +111,8 @@ def _fall(config: Config, rows: list[Row]) -> str | None:
     kept = ' A run folder keeps that policy, for load(which="best").' if allowed else ""
     limited = "target_kl=0.02" if config.get("target_kl", 0) is None else None
     advice = _advice(config, _lower_rate(config), limited)
-    return f"The return fell to {score:.4g}, from {peak:.4g} at step {step:,}.{kept} {advice}"
+    fall = f"The return fell to {readable(score)}, from {readable(peak)} at step {step:,}."
+    return f"{fall}{kept} {advice}"
 
 
 def _stuck(config: Config, last: Row, is_failing: bool) -> str | None:
@@ -134,8 +136,8 @@ def _runaway(config: Config, evaluations: list[Row]) -> str | None:
     normalised = "layer_norm=True" if config.get("layer_norm") is False else None
     lower_gamma = f"gamma={max(2 * config['gamma'] - 1, 0):.4g}" if config["gamma"] < 1 else None
     return (
-        f"The critic expects a discounted return of {last['eval/value']:.4g}, far beyond any seen: "
-        f"the policy's is {last['eval/discounted_return']:.4g}. "
+        f"The critic expects a discounted return of {readable(last['eval/value'])}, "
+        f"far beyond any seen: the policy's is {readable(last['eval/discounted_return'])}. "
         f"{_advice(config, normalised, lower_gamma or 'gamma=0.99', _lower_rate(config))}"
     )
 

@@ -10,6 +10,7 @@ from canter.core.errors import EnvError, OptionError
 from canter.core.spec import Spec
 from canter.envs.probe import PROBE_STEPS
 from canter.runs.metrics import Row
+from canter.system.display import readable
 
 LAST_ROWS = 5  # of training costs, where the last policy was not evaluated
 
@@ -55,7 +56,9 @@ def last_cost(rows: list[Row]) -> float | None:
 
 def verdict(cost: float, limit: float) -> str:
     side = "within" if cost <= limit else "over"
-    return f"is {side} the cost limit: an episode costs {cost:.4g}, and the limit is {limit:g}"
+    return (
+        f"is {side} the cost limit: an episode costs {readable(cost)}, and the limit is {limit:g}"
+    )
 
 
 def judge(limit: float | None, rows: list[Row]) -> bool | None:

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from canter.runs.metrics import Row
+from canter.system.display import readable
 from canter.training.notebook import NotebookBar, show_note
 
 SECONDS_BETWEEN_LINES = 10
@@ -84,7 +85,7 @@ class Display:
         rate = (self._steps - steps_then) / (time.perf_counter() - since)
         parts = [f"{self._steps:,}/{self._total:,}"]
         parts += [
-            f"{word} {self._latest[name]:.4g}"
+            f"{word} {readable(self._latest[name])}"
             for name, word in _SHOWN.items()
             if name in self._latest
         ]

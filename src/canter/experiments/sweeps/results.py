@@ -8,6 +8,7 @@ import numpy as np
 
 from canter.experiments.grid import as_text
 from canter.experiments.job import Status
+from canter.system.display import readable
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Sweep:
         for entry in self.summary:
             setting = [entry["algo"], *(f"{k}={as_text(v)}" for k, v in entry["options"].items())]
             numbers = (entry[k] for k in ("return_median", "return_min", "return_max", "cost_mean"))
-            cells = ("" if x is None else f"{x:.4g}" for x in numbers)
+            cells = ("" if x is None else readable(x) for x in numbers)
             rows.append([" ".join(setting), f"{entry['finished']} of {entry['seeds']}", *cells])
         columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
         first, *others = ([(cell, max(map(len, column))) for cell in column] for column in columns)

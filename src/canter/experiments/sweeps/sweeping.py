@@ -17,6 +17,7 @@ from canter.experiments.sweeps.results import Sweep, SweepRun
 from canter.jaxutil.setup import entry_point
 from canter.runs import folder
 from canter.runs.metrics import last_step
+from canter.system.display import readable
 from canter.system.paths import PathLike, as_path
 from canter.system.signals import deferred_signals
 from canter.training.progress import Display
@@ -197,7 +198,7 @@ class _Announcer:
             return
         self._ended += 1
         means = {"return": result.return_mean, "cost": result.cost_mean}
-        scores = ", ".join(f"{word} {x:.4g}" for word, x in means.items() if x is not None)
+        scores = ", ".join(f"{word} {readable(x)}" for word, x in means.items() if x is not None)
         outcome = f"failed: {result.error}" if result.error else scores or "finished"
         self._say(f"{self._ended:,}/{self._total:,}  {name}  {outcome}")
         for text in (text for text in result.warnings if text not in self._warned):

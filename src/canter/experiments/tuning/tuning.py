@@ -30,6 +30,7 @@ from canter.jaxutil.setup import entry_point
 from canter.policy.metadata import Metadata
 from canter.runs import folder
 from canter.runs.config import given_options
+from canter.system.display import readable
 from canter.system.extras import import_extra
 from canter.system.files import FORMAT, write_text, writing
 from canter.system.paths import PathLike, as_path
@@ -185,11 +186,10 @@ def _line(trial: Trial, best: Trial | None) -> str:
     options = " ".join(f"{name}={as_text(value)}" for name, value in trial.options.items())
     outcome = f"failed: {trial.error}" if trial.error else trial.status
     if trial.return_mean is not None:
-        cost = "" if trial.cost_mean is None else f", cost {trial.cost_mean:.4g}"
+        cost = "" if trial.cost_mean is None else f", cost {readable(trial.cost_mean)}"
         over = ", over the limit" if trial.status == "over_limit" else ""
-        outcome = (
-            f"return {trial.return_mean:.4g}{cost}{over}{', the best so far' * (trial == best)}"
-        )
+        leads = ", the best so far" * (trial == best)
+        outcome = f"return {readable(trial.return_mean)}{cost}{over}{leads}"
     return f"Trial {trial.number} ({options or 'as given'}): {outcome}"
 
 
