@@ -1,5 +1,6 @@
 import pytest
 
+from canter.runs.limits import verdict
 from canter.system.display import readable
 
 
@@ -17,3 +18,7 @@ from canter.system.display import readable
 )
 def test_an_amount_has_no_exponent_unless_it_is_tiny_or_vast(x, digits, shown):
     assert readable(x, digits) == shown
+
+
+def test_a_cost_and_its_limit_are_written_alike():
+    assert verdict(2_612_345.6, 2.5e6).endswith("costs 2612346, and the limit is 2500000")

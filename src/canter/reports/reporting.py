@@ -13,6 +13,7 @@ from canter.reports.comparing import Comparison, Setting, comparisons
 from canter.reports.finding import find_runs
 from canter.reports.many_runs import render
 from canter.runs.folder import REPORT_MARK
+from canter.system.display import readable
 from canter.system.files import check_replaceable, write_text
 from canter.system.paths import as_path
 
@@ -102,5 +103,5 @@ def _line(entry: dict[str, Any], width: int) -> str:
             parts.append(f"{what} {found}")
     if entry["seeds_within_limit"] is not None:
         side = "within" if entry["cost_mean"] <= entry["cost_limit"] else "over"
-        parts.append(f"{side} the limit of {entry['cost_limit']:g}")
+        parts.append(f"{side} the limit of {readable(entry['cost_limit'], 6)}")
     return "  ".join(parts)

@@ -57,7 +57,8 @@ def last_cost(rows: list[Row]) -> float | None:
 def verdict(cost: float, limit: float) -> str:
     side = "within" if cost <= limit else "over"
     return (
-        f"is {side} the cost limit: an episode costs {readable(cost)}, and the limit is {limit:g}"
+        f"is {side} the cost limit: an episode costs {readable(cost)}, "
+        f"and the limit is {readable(limit, 6)}"
     )
 
 
