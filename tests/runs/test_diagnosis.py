@@ -42,6 +42,12 @@ def trained(*returns):
     [
         (evaluated(11, 13), {}, "earns 13: no better than random play, which earns 10"),
         (evaluated(5, 2), {"norm_obs": False}, "worse than random play.* Try norm_obs=True, or"),
+        (evaluated(5, 2), {"algo": "prompt_pg", "norm_obs": False}, "Try learning_rate"),
+        (
+            evaluated(5, 2),
+            {"algo": "prompt_pg", "norm_obs": False, "norm_reward": False},
+            "Try norm_reward=True, or",
+        ),
         (evaluated(20, 100, 60), {}, "fell to 60, from 100 at step 2.*learning_rate=0.0005.*kl"),
         (evaluated(20, 100, eval_saturation=0.97), {}, "97% of them lie at one limit"),
         (evaluated(20, 100, eval_value=900), {}, "expects .* 900, .* policy's is 50.*gamma=0.98"),

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from canter.algos.registry import REGISTRY
 from canter.runs.changes import since_last_change
 from canter.runs.metrics import Row
 from canter.system.display import readable
@@ -150,7 +151,13 @@ def _lower_rate(config: Config) -> str | None:
 
 def _advice(config: Config, *options: str | None) -> str:
     """A normaliser that was switched off is the likeliest cause of any of the signs."""
-    off = [f"{name}=True" for name in ("norm_obs", "norm_reward") if config.get(name) is False]
-    is_off_by_default = config["preprocess"] or config["algo"] == "prompt_pg"
-    tries = [" with ".join(off)] if off and not is_off_by_default else []
-    return f"Try {', or '.join([*tries, *filter(None, options)])}."
+    off = [f"{name}=True" for name in ("norm_obs", "norm_reward") if _switched_off(config, name)]
+    return f"Try {', or '.join(filter(None, [' with '.join(off), *options]))}."
+
+
+def _switched_off(config: Config, name: str) -> bool:
+    """A game's preprocessing does without the normalisers, and so may an algorithm."""
+    if config.get(name) is not False or config["preprocess"]:
+        return False
+    algorithm = REGISTRY.get(config["algo"])
+    return algorithm is None or algorithm.model_fields[name].default is not False
