@@ -20,6 +20,7 @@ from suite.applied import (
     heat_pump,
     infusion,
     irrigation,
+    kiln,
     press,
     promotions,
     reservoir,
@@ -84,6 +85,12 @@ TUNING = {
     "battery": Task(
         "Trading power, for 720 steps", battery.Battery, battery.script, continuous=True
     ),
+    "motor": Task(
+        "gym-electric-motor's series DC motor",
+        public.motor,
+        public.control_current,
+        continuous=True,
+    ),
     "heat-pump": Task(
         "Heating a house", heat_pump.HeatPump, heat_pump.script, True, heat_pump.COST_LIMIT
     ),
@@ -104,12 +111,7 @@ HELD_OUT = {
     "fares": Task("Pricing seats, for 30 steps", fares.Fares, fares.script),
     "cards": Task("POPGym's HigherLowerEasy", public.cards, public.guess_card),
     "blender": Task("A tank's level and temperature", blender.Blender, blender.script, True),
-    "motor": Task(
-        "gym-electric-motor's series DC motor",
-        public.motor,
-        public.control_current,
-        continuous=True,
-    ),
+    "kiln": Task("Firing a kiln, in short steps", kiln.Kiln, kiln.script, True),
     "infusion": Task("Dosing a sedative", infusion.Infusion, infusion.script, True),
     "freighter": Task(
         "A ship's speed", freighter.Freighter, freighter.script, True, freighter.COST_LIMIT
