@@ -22,7 +22,7 @@ AS_THE_PEERS = {
         "huber_delta": 1,
         "epsilon": {"kind": "linear", "start": 1, "end": 0.05, "fraction": 0.2},
     },
-    "sac": RAW | {"tau": 0.005, "ent_coef_init": 1},
+    "sac": RAW | {"tau": 0.005, "ent_coef_init": 1, "activation_fn": "relu"},
 }
 
 

@@ -183,6 +183,7 @@ def test_the_reference_preset(env, own, bounded, distribution):
             learning_rate=learning_rate,
             buffer_size=buffer_size,
             net_arch=(400, 300),
+            activation_fn="relu",
             batch_size=256,
             tau=0.005,
             ent_coef="auto",

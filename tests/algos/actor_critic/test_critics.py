@@ -124,3 +124,11 @@ def test_crossq_bootstraps_from_the_smaller_of_its_online_critics():
     batch, sampled = n_step(window([[0.0]] * 2, 10), 0.5), SampledAction(jnp.zeros((2, 1)), 2)
     update = algo.update_critics(state.with_parts(critics=critics), batch, sampled, KEY, START)
     assert update.priorities.tolist() == [10 + 0.5 * (3 + 2) - (5 + 3) / 2] * 2
+
+
+@pytest.mark.parametrize(("options", "is_smooth"), [({}, True), ({"activation_fn": "relu"}, False)])
+def test_by_default_the_slope_that_an_actor_follows_has_no_jumps(options, is_smooth):
+    critic = DDPG(**options).build(LINE, KEY).critics[0]
+    slope = jax.grad(lambda action: critic(ONE.value, action.reshape(1, 1)).sum())
+    slopes = jax.jit(jax.vmap(slope))(jnp.linspace(-1, 1, 2001))
+    assert (np.abs(np.diff(slopes)).max() < 0.01 * np.ptp(slopes)) == is_smooth

@@ -30,12 +30,15 @@ from canter.core.experience import Obs, Window
 from canter.core.options import Options, Size
 from canter.core.schedule import Clock
 from canter.maths.returns import Transition
+from canter.nets.network import Activation
 
 
 class ActorCritic(OffPolicy, CriticOptions, AsymmetricOptions, MemoryOptions):
     model_options: ClassVar[tuple[str, ...]] = (*CRITIC_MODEL_OPTIONS, "memory")
     parts_with_targets: ClassVar[tuple[str, ...]] = ("critics", "cost_critics")
 
+    # Where one step changes little, an actor would follow the kinks of a ReLU critic's fit.
+    activation_fn: Activation = "elu"
     memory: Literal["gru", "lstm"] | None = None
     """A recurrent cell after the first hidden layer of each network."""
     sequence_length: Size | None = None
