@@ -1,4 +1,4 @@
-"""Score the tuned presets, and write the tables in docs/results.md."""
+"""Score public and built-in tasks, and write the tables in docs/results.md."""
 
 import argparse
 import json
@@ -12,39 +12,20 @@ from typing import Any
 
 from common.jobs import EVALUATION_EPISODES, EVALUATION_SEED, TRAINING_SEEDS, on_all_cores
 from common.publishing import HERE, machine
-from presets import point_circle
-from presets.score_tables import write_tables
-from presets.scored import (
-    FINISH,
-    LONGEST_FIRST,
-    MIXED,
-    PROMPTS,
-    PUBLIC,
-    RACE_INTERVAL,
-    RECORDED,
-    WALKS,
-    Scored,
-)
+from scoring import point_circle
+from scoring.score_tables import write_tables
+from scoring.scored import LONGEST_FIRST, MIXED, PROMPTS, PUBLIC, WALKS, Scored
 
 import canter
 from canter.envs.tasks import detour
 
 RESULTS = HERE / "results" / "scores.json"
-TEACHER_SEED, RECORDED_EPISODES = 10, 20
 WALKED_EPISODES = 1000
 
 mixed_data = cache(point_circle.mixed_data)
 
 
-@cache
-def recorded(env: str) -> canter.Dataset:
-    teacher = canter.train("ppo", env, seed=TEACHER_SEED, eval_every=0, progress=False).policy
-    return canter.record(teacher, env, episodes=RECORDED_EPISODES, seed=TEACHER_SEED)
-
-
 def data_of(row: Scored, folder: Path) -> canter.Dataset | Path | None:
-    if row.data == RECORDED:
-        return recorded(row.env)
     if row.data == MIXED:
         return mixed_data()
     if row.data == WALKS:
@@ -72,27 +53,22 @@ def earned_when_asked(row: Scored, policy: canter.Policy) -> list[float]:
 def score(job: tuple[Scored, int, Path]) -> tuple[str, int, dict[str, Any]]:
     row, seed, folder = job
     warnings.simplefilter("ignore", UserWarning)  # what they say stands in the tables
-    facts: dict[str, Any] = {"reached": None} if row.race else {}
-
-    def watch(metrics: Any, run: canter.Run) -> None:
-        if not facts["reached"] and played(row, run.policy).returns.mean() >= FINISH:
-            facts["reached"] = run.steps
-
     data, started = data_of(row, folder), time.process_time()
     run = canter.train(
         row.algo,
         row.env,
+        steps=row.steps,
         seed=seed,
         data=data,
         bounds=row.bounds,
         cost_limit=row.cost_limit,
-        preset="tuned",
+        preset="none" if row.steps else "tuned",
         eval_every=0,
         progress=False,
-        **row.options | ({"callback": watch, "log_every": RACE_INTERVAL} if row.race else {}),
+        **row.options,
     )
     seconds, result = time.process_time() - started, played(row, run.policy)
-    facts |= {"earned": earned_when_asked(row, run.policy)} if row.asked else {}
+    facts: dict[str, Any] = {"earned": earned_when_asked(row, run.policy)} if row.asked else {}
     facts |= {
         "score": round(result.returns.mean(), max(row.digits, 1)),
         "cost": round(result.costs.mean(), 1) if result.reports_cost else None,

@@ -1,6 +1,6 @@
 """The speed workloads, and how a steady rate is read from a run. Shared with the peers' venv."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 # The first fifth of a run holds start-up, compilation and replay warm-up.
@@ -109,6 +109,7 @@ class Goal:
     every: int  # steps between evaluations
     zoo: dict[str, Any]  # RL Baselines3 Zoo's settings; "lin_" falls to zero over the run
     caches: tuple[str, ...]  # the states of the compilation cache that are timed
+    canter: dict[str, Any] = field(default_factory=dict)  # tuned settings, where it has no preset
 
 
 GOALS = {
@@ -132,6 +133,14 @@ GOALS = {
             "cold",
             "warm",
         ),
+        {
+            "steps": 150_000,
+            "n_envs": 16,
+            "n_steps": 64,
+            "batch_size": 256,
+            "learning_rate": {"kind": "linear", "start": 1.5e-3, "end": 0},
+            "clip_range": {"kind": "linear", "start": 0.2, "end": 0},
+        },
     ),
     "sac-pendulum": Goal(
         "sac",

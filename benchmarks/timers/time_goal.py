@@ -42,7 +42,7 @@ def in_canter(watch: Watch, seed: int) -> None:
         return not watch.is_reached(run.steps, score)
 
     quiet = {"eval_every": 0, "log_every": goal.every, "progress": False}
-    canter.train(goal.algo, goal.env, seed=seed, callback=go_on, **quiet)
+    canter.train(goal.algo, goal.env, seed=seed, callback=go_on, **quiet, **goal.canter)
 
 
 def in_peer(watch: Watch, seed: int, library: str, threads: int) -> None:

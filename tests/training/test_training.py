@@ -104,11 +104,11 @@ def test_nothing_is_written_without_out(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_progress_in_a_log_is_plain_lines(capsys):
     options = {"steps": 400, "learning_starts": 40, "eval_every": 200, "eval_episodes": 1}
-    canter.train("dqn", "CartPole-v1", **options)
+    canter.train("sac", "Pendulum-v1", **options)
     out, err = capsys.readouterr()
     assert out == ""
     assert "tuned preset" in err
-    assert "JAX port of CartPole-v1" in err
+    assert "JAX port of Pendulum-v1" in err
     assert re.search(r"^400/400  return \S+  eval \S+  [\d,]+ steps/s  0:00:00 left$", err, re.M)
     assert not set("\r\x1b") & set(err)
 
@@ -156,13 +156,12 @@ def test_each_tuned_preset_is_valid(algo):
     assert all(env in gym.registry or pettingzoo_entry(env) for env in tuned)
 
 
-@pytest.mark.parametrize("algo", ["dqn", "ppo", "sac"])
-def test_each_classic_task_and_lander_that_fits_has_a_valid_preset(algo):
-    classic = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
-    for env in [*classic, "Pendulum-v1", "LunarLander-v3", "LunarLanderContinuous-v3"]:
-        kind = "continuous" if "Continuous" in env or "Pendulum" in env else "discrete"
-        fits = kind in find(algo).about.actions
-        assert resolved(algo, env)[2] == ("tuned" if fits else "none"), env
+def test_a_task_without_a_preset_has_the_defaults_or_on_request_the_first_releases_settings():
+    assert resolved("ppo", "CartPole-v1")[::2] == (find("ppo")(), "none")
+    with pytest.raises(canter.CanterError, match="no tuned preset for ppo.*Leave preset out"):
+        resolved("ppo", "CartPole-v1", "tuned")
+    algo, settings, _ = resolved("ppo", "CartPole-v1", "format-1/tuned")
+    assert (algo.n_steps, algo.log_std_init, settings.steps) == (64, 0, 150_000)
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ class Forgetful(DQN):
         (Task, {"steps": 400_000, "buffer_size": 5000}, 5000),
         (Task, {"steps": 400_000, "preset": OLD_PRESET + "none"}, 100_000),
         (Task, {"steps": 400_000, "algo": Forgetful}, 5000),
-        ("MountainCar-v0", {"steps": 400_000, "preset": "tuned"}, 100_000),
+        ("MountainCar-v0", {"steps": 400_000, "preset": OLD_PRESET + "tuned"}, 100_000),
     ],
 )
 def test_by_default_the_buffer_holds_the_whole_run(env, options, size):

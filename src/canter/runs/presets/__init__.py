@@ -1,7 +1,7 @@
 """The settings shipped for an algorithm and an environment: one TOML file for each algorithm.
 
 A table `[PRESET."ENV"]` holds options. One of its inner tables `bounded` and `unbounded` applies.
-`atari.toml` serves every game and algorithm.
+`atari.toml` serves every game and algorithm. Add no tuned preset where the defaults do as well.
 """
 
 import re
@@ -59,7 +59,8 @@ def choose(
         others = f" There is one for {', '.join(by_env)}." if by_env else ""
         raise OptionError(
             f"There is no {preset} preset for {algo or 'this algorithm'} on "
-            f"{env_id or 'an environment that is not given by its id'}.{others}"
+            f"{env_id or 'an environment that is not given by its id'}.{others} "
+            "Leave preset out to train with the defaults."
         )
     options = by_env[env_id]
     with_bounds, without = options.pop("bounded", {}), options.pop("unbounded", {})

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from common.jobs import EVALUATION_EPISODES, EVALUATION_SEED, TRAINING_SEEDS
 from common.publishing import number, publish, table
-from presets import particles, point_circle
-from presets.scored import (
+from scoring import particles, point_circle
+from scoring.scored import (
     ASKED,
     CIRCLING,
     DETOUR,
@@ -18,12 +18,9 @@ from presets.scored import (
     IMITATORS,
     OFFLINE,
     ONLINE,
-    POLICY_GRADIENTS,
     PROMPTS,
-    RACE,
     ROBOTS,
     TEAMS,
-    VALUE_LEARNERS,
     VELOCITY,
     Scored,
 )
@@ -41,6 +38,7 @@ def cells(row: Scored, runs: Runs) -> dict[str, str]:
         "Data": Path(row.data or "").name,
         "Return": f"**{number(middle, row.digits)}**",
         "Seeds 0, 1, 2": ", ".join(number(run["score"], row.digits) for run in runs),
+        "Settings": "defaults" if row.steps else "preset",
         "Steps": number(runs[0]["steps"]),
         "Seconds": number(median(run["seconds"] for run in runs)),
         "Published": row.published,
@@ -78,15 +76,6 @@ def circling(measured: list[tuple[Scored, Runs]]) -> str:
     headings = "Algorithm|Data|Return|Seeds 0, 1, 2|Cost|Costs of the seeds|Steps|Seconds"
     above = table(["Yardstick", "Episodes", "Return", "Cost"], yardsticks)
     return f"{above}\n\n{shown(rows, headings)}"
-
-
-def raced(row: Scored, runs: Runs) -> dict[str, str]:
-    def told(steps: float) -> str:
-        return number(steps) if steps < np.inf else "never"
-
-    reached = [run["reached"] or np.inf for run in runs]
-    each = "; ".join(map(told, reached))
-    return cells(row, runs) | {"Steps to −200": f"**{told(median(reached))}**", "By seed": each}
 
 
 def asked(measured: list[tuple[Scored, Runs]]) -> str:
@@ -144,23 +133,17 @@ def write_tables(results: dict[str, Any]) -> None:
     scores = "Return|Seeds 0, 1, 2"
     machines = sorted({run["machine"] for runs in results.values() for run in runs.values()})
     plain = {
-        "online": (ONLINE, f"Algorithm|Environment|{scores}|Steps|Seconds|Published"),
-        "value": (VALUE_LEARNERS, f"Algorithm|Environment|{scores}|Steps|Seconds"),
-        "policy": (POLICY_GRADIENTS, f"Algorithm|Environment|{scores}|Steps|Seconds"),
+        "online": (ONLINE, f"Algorithm|Environment|Settings|{scores}|Steps|Seconds|Published"),
         "robots": (ROBOTS, f"Algorithm|Environment|{scores}|Steps|Published"),
-        "hybrid": (HYBRID, "Algorithm|Return|Seeds 0, 1, 2|Steps"),
-        "imitators": (IMITATORS, f"Algorithm|Environment|Data|{scores}|Steps"),
-        "offline": (OFFLINE, f"Algorithm|Environment|Data|{scores}|Steps|Seconds"),
+        "hybrid": (HYBRID, "Algorithm|Settings|Return|Seeds 0, 1, 2|Steps"),
+        "imitators": (IMITATORS, f"Algorithm|Environment|Data|Settings|{scores}|Steps"),
+        "offline": (OFFLINE, f"Algorithm|Environment|Data|Settings|{scores}|Steps|Seconds"),
         "detour": (DETOUR, "Algorithm|Return|Seeds 0, 1, 2|Steps"),
     }
     sections = {
         section: shown([cells(*pair) for pair in measured(rows)], headings)
         for section, (rows, headings) in plain.items()
     } | {
-        "race": shown(
-            [raced(*pair) for pair in measured(RACE)],
-            f"Algorithm|{scores}|Steps|Steps to −200|By seed|Published",
-        ),
         "asked": asked(measured([ASKED])),
         "prompts": prompts(measured([PROMPTS])),
         "circling": circling(measured(CIRCLING)),
