@@ -4,6 +4,7 @@ from functools import partial
 
 import gymnasium as gym
 import pytest
+from contract.cases import QUICK
 from helpers import close_arrays
 
 from canter.algos.registry import REGISTRY
@@ -90,6 +91,8 @@ def cases():
             exact = Guarantee(the_last_observation_counts_only_at_a_time_limit, (), ())
             checks.append(ContractCheck(exact, subject, subject.usual_actions))
         for check in checks:
+            if check.kind == "multi_binary" and name not in QUICK:
+                continue  # an algorithm is shown MultiDiscrete, of twos
             yield pytest.param(check, id=f"{name}-{check}", marks=marks(name, check))
 
 

@@ -47,7 +47,7 @@ def check_from_outside(folder, change, *arguments):
 
 def test_the_contract_holds_for_the_algorithm_from_outside(tmp_path):
     result = check_from_outside(tmp_path, str)
-    assert (result.returncode, "16 passed" in result.stdout) == (0, True), result.stdout
+    assert (result.returncode, "17 passed" in result.stdout) == (0, True), result.stdout
 
 
 def test_the_contract_catches_one_that_ignores_endings_and_masks(tmp_path):

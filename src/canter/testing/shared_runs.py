@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from gymnasium import spaces
 
 import canter
-from canter.testing.jax_tasks import BoundedDrift, Drift, MaskedDrift, traceable_rule
+from canter.testing.jax_tasks import BoundedDrift, MaskedDrift, traceable_rule
 from canter.testing.logs import play
 from canter.testing.subject import Arrays, Subject, checkpoint_of
 from canter.testing.tasks import Restricted
@@ -76,30 +76,37 @@ class Scaling(eqx.Module):
         return (self.scales * obs).ravel()
 
 
-@lru_cache(2)
-def customised(subject: Subject) -> SharedRun:
-    """Train compiled with a user's encoder, and under bounds if it takes any, or else masks."""
-    options = subject.those_of({"encoder": Scaling} if subject.has("spaces") else {})
-    if not subject.has("bounds"):
-        return _shared_run(subject, partial(MaskedDrift, subject.usual_actions), **options)
-    options |= subject.those_of({"bounds_map": "hyperbolic", "norm_obs": True})
-    env = partial(BoundedDrift, subject.actions_with("continuous"))
-    return _shared_run(subject, env, bounds=traceable_rule, **options)
+def _bounds_options(subject: Subject) -> dict[str, Any]:
+    return {"bounds": traceable_rule} | subject.those_of({"bounds_map": "hyperbolic"})
 
 
 def stateful_env(subject: Subject) -> Any:
     if subject.has("masks"):
         return partial(MaskedDrift, subject.actions_with("discrete"))
-    return partial(Drift, subject.usual_actions)
+    return partial(BoundedDrift, subject.usual_actions)
 
 
 @lru_cache(2)
 def stateful_options(subject: Subject) -> dict[str, Any]:
-    data = {"data": play(stateful_env(subject))} if subject.needs("data") else {}
-    return subject.those_of(STATEFUL) | {"steps": 640, "log_every": 64} | data
+    options = subject.those_of(STATEFUL) | {"steps": 640, "log_every": 64}
+    options |= subject.those_of({"encoder": Scaling} if subject.has("spaces") else {})
+    options |= {} if subject.has("masks") else _bounds_options(subject)
+    if subject.needs("data"):
+        options["data"] = play(stateful_env(subject), bounds=options.get("bounds"))
+    return options
 
 
 @lru_cache(2)
 def stateful(subject: Subject) -> SharedRun:
-    """Train compiled with all that has state, memory included, and under masks if it takes any."""
+    """Train compiled with all that has state, memory included, and with a user's encoder.
+
+    It is under masks if it takes any, and else under bounds.
+    """
     return _shared_run(subject, stateful_env(subject), **stateful_options(subject), eval_every=640)
+
+
+def compiled_under_bounds(subject: Subject) -> SharedRun:
+    if not subject.has("masks"):
+        return stateful(subject)
+    env = partial(BoundedDrift, subject.actions_with("continuous"))
+    return _shared_run(subject, env, norm_obs=True, **_bounds_options(subject))

@@ -78,7 +78,6 @@ def masks_when_compiled_and_with_memory(subject: Subject, kind: str, folder: Pat
     result = canter.evaluate(shared.loaded, subject.as_needed(shared.env), episodes=2)
     assert len(result.returns) == 2
     assert _distinct_actions(shared.loaded, Masked(subject.actions_with("discrete"))) > 2
-    _export(subject, shared.loaded, folder)
 
 
 @guarantee(kinds=("continuous", "hybrid"))
@@ -94,16 +93,20 @@ def bounds_on_the_host_from_a_numpy_rule(subject: Subject, kind: str, folder: Pa
 
 @guarantee("bounds")
 def bounds_when_compiled(subject: Subject, kind: str, folder: Path) -> None:
-    shared = shared_runs.customised(subject)
+    shared = shared_runs.compiled_under_bounds(subject)
     result = canter.evaluate(shared.loaded, subject.as_needed(shared.env), episodes=2)
     assert len(result.returns) == 2
 
 
 @guarantee("encoder", "spaces")
 def an_encoder_of_the_users_learns(subject: Subject, kind: str, folder: Path) -> None:
-    policy = shared_runs.customised(subject).loaded
+    policy = shared_runs.stateful(subject).loaded
     assert any((x != 1).any() for name, x in weights(policy).items() if name.endswith(".scales"))
-    _export(subject, policy, folder)
+
+
+@guarantee()
+def a_compiled_run_exports_with_all_that_it_has(subject: Subject, kind: str, folder: Path) -> None:
+    _export(subject, shared_runs.stateful(subject).loaded, folder)
 
 
 @guarantee("critic_only")

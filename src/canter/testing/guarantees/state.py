@@ -42,8 +42,8 @@ def _train_stateful(subject: Subject, **options: Any) -> canter.Run:
 
 
 def _resume_stateful(subject: Subject, folder: Path, **options: Any) -> canter.Run:
-    env, data = subject.as_needed(stateful_env(subject)), stateful_options(subject).get("data")
-    return subject.resume(folder, env=env, data=data, **options)
+    given = {name: stateful_options(subject).get(name) for name in ("data", "bounds", "encoder")}
+    return subject.resume(folder, env=subject.as_needed(stateful_env(subject)), **given | options)
 
 
 @guarantee()
