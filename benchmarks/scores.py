@@ -39,7 +39,7 @@ def played(row: Scored, policy: canter.Policy) -> canter.Evaluation:
         row.env,
         episodes=EVALUATION_EPISODES,
         seed=EVALUATION_SEED,
-        env_kwargs={"split": "test"} if row == PROMPTS else None,
+        env_kwargs={"split": "test"} if row in PROMPTS else None,
     )
 
 

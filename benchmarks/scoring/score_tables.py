@@ -102,7 +102,8 @@ def prompts(measured: list[tuple[Scored, Runs]]) -> str:
     for row, runs in measured:
         shares = [run["score"] for run in runs]
         each = ", ".join(f"{share:.0%}" for share in shares)
-        rows.append([f"`{row.algo}`", f"**{median(shares):.0%}**", each])
+        name = f"`{row.algo}`, with its {cells(row, runs)['Settings']}"
+        rows.append([name, f"**{median(shares):.0%}**", each])
     return table(["Examples chosen", "Solved", "Seeds 0, 1, 2"], rows)
 
 
@@ -145,7 +146,7 @@ def write_tables(results: dict[str, Any]) -> None:
         for section, (rows, headings) in plain.items()
     } | {
         "asked": asked(measured([ASKED])),
-        "prompts": prompts(measured([PROMPTS])),
+        "prompts": prompts(measured(PROMPTS)),
         "circling": circling(measured(CIRCLING)),
         "velocity": shown(
             [with_costs(row, runs) for row, runs in measured(VELOCITY)],

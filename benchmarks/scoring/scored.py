@@ -29,7 +29,8 @@ class Scored:
 
     @property
     def name(self) -> str:
-        return " ".join(filter(None, (self.algo, self.env, self.bounds, self.data, self.variant)))
+        parts = self.algo, self.env, self.bounds, self.data, self.variant
+        return " ".join(filter(None, (*parts, "defaults" if self.steps else None)))
 
 
 ONLINE = [
@@ -66,6 +67,7 @@ HYBRID = [
 
 IMITATORS = [
     Scored("sqil_sac", "Pendulum-v1", steps=6000, data=PENDULUM_EXPERT),
+    Scored("sqil_sac", "Pendulum-v1", data=PENDULUM_EXPERT),
     Scored("gail", "Pendulum-v1", data=PENDULUM_EXPERT),
 ]
 ASKED = Scored("dt", "CartPole-v0", data=CARTPOLE_REPLAY, asked=(25, 50, 100, 150, 200))
@@ -74,11 +76,12 @@ DETOUR = [
     for algo, steps in [("bc", 10_000), ("pd", 3000)]
 ]
 
-PROMPTS = Scored("prompt_pg", "WordProblems-v0", steps=10_000, digits=2)
+PROMPTS = [Scored("prompt_pg", "WordProblems-v0", steps=n, digits=2) for n in (10_000, None)]
 
 OFFLINE = [
     Scored("bc", "CartPole-v1", steps=10_000, data=CARTPOLE_EXPERT),
     Scored("discrete_cql", "CartPole-v0", steps=10_000, data=CARTPOLE_REPLAY),
+    Scored("discrete_cql", "CartPole-v0", data=CARTPOLE_REPLAY),
     *(Scored(a, "Pendulum-v1", steps=5000, data=PENDULUM_EXPERT) for a in ("bc", "vae_bc", "ibc")),
     *(
         Scored(algo, "Pendulum-v1", steps=5000, data=PENDULUM_REPLAY)
@@ -130,5 +133,5 @@ LONGEST_FIRST = [
     *IMITATORS,
     *ONLINE,
     *HYBRID,
-    PROMPTS,
+    *PROMPTS,
 ]
