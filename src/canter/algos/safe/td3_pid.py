@@ -6,6 +6,7 @@ from canter.algos.actor_critic.td3 import TD3
 from canter.algos.common.constraints import Constraint, PIDLagrangian, PIDOptions
 from canter.core.algorithm import About
 from canter.core.schedule import ScheduledAmount, constant
+from canter.nets.network import Activation
 
 
 class TD3PID(PIDOptions, TD3):
@@ -14,6 +15,7 @@ class TD3PID(PIDOptions, TD3):
     )
 
     action_noise: ScheduledAmount = constant(0.3)  # as in td3_lag
+    activation_fn: Activation = "relu"  # as in sac_pid
 
     @property
     def constraint(self) -> Constraint:
