@@ -27,7 +27,7 @@ PAGES = [p for p in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")) if "```" in p.
 SHORT = {"steps": 40, "eval_every": 0, "eval_episodes": 1}
 CUTS = {
     "train": SHORT,
-    "resume": {"steps": 2000, "eval_every": 2000},
+    "resume": {"steps": 2100, "eval_every": 2100},
     "sweep": SHORT | {"seeds": [0], "parallel": "batch"},
     "tune": SHORT | {"eval_every": 40, "seeds": [0], "trials": 1},
     "evaluate": {"episodes": 1},

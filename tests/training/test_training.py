@@ -158,7 +158,7 @@ def test_each_tuned_preset_is_valid(algo):
 
 def test_a_task_without_a_preset_has_the_defaults_or_on_request_the_first_releases_settings():
     assert resolved("ppo", "CartPole-v1")[::2] == (find("ppo")(), "none")
-    with pytest.raises(canter.CanterError, match="no tuned preset for ppo.*Leave preset out"):
+    with pytest.raises(canter.CanterError, match=r"no tuned preset for ppo.*Leave preset out"):
         resolved("ppo", "CartPole-v1", "tuned")
     algo, settings, _ = resolved("ppo", "CartPole-v1", "format-1/tuned")
     assert (algo.n_steps, algo.log_std_init, settings.steps) == (64, 0, 150_000)
